@@ -1,0 +1,43 @@
+"""Boosted trees feeding a logistic regression, on Spark.
+
+The names load on first use: executors and serving hosts import this package without the driver's libraries.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gbdtlr_spark.errors import UserError
+    from gbdtlr_spark.model.scorer import Scorer
+    from gbdtlr_spark.spark.ml.classifier import GBDTLRClassifier, GBDTLRModel
+    from gbdtlr_spark.spark.ml.leaf_encoder import LeafEncoder
+    from gbdtlr_spark.spark.ml.regression import (
+        DistributedLogisticRegression,
+        DistributedLogisticRegressionModel,
+    )
+
+__all__ = [
+    "DistributedLogisticRegression",
+    "DistributedLogisticRegressionModel",
+    "GBDTLRClassifier",
+    "GBDTLRModel",
+    "LeafEncoder",
+    "Scorer",
+    "UserError",
+]
+
+_HOMES = {
+    "DistributedLogisticRegression": "spark.ml.regression",
+    "DistributedLogisticRegressionModel": "spark.ml.regression",
+    "GBDTLRClassifier": "spark.ml.classifier",
+    "GBDTLRModel": "spark.ml.classifier",
+    "LeafEncoder": "spark.ml.leaf_encoder",
+    "Scorer": "model.scorer",
+    "UserError": "errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Arguments, the Spark session, logging and exit codes."""

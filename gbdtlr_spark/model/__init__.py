@@ -1,0 +1,1 @@
+"""The trained model as one value: its files, its metrics, and scoring without Spark."""

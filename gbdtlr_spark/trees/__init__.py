@@ -1,0 +1,1 @@
+"""The flat-array forest, and its import from the libraries that grow it."""
