@@ -1,0 +1,125 @@
+"""Where to step next: the minimum of a quadratic model of the objective.
+
+The model's Hessian is the measured curvature, corrected by the last few steps as in L-BFGS.
+"""
+
+from collections import deque
+
+import numpy as np
+
+from gbdtlr_spark.linear.curvature import Curvature, DenseBlock
+from gbdtlr_spark.linear.objective import INTERCEPT
+
+HISTORY = 10
+_SPLIT_STIFFNESS = 0.1  # ADMM's ρ, relative to the diagonal
+_OVER_RELAXATION = 1.6
+
+
+class History:
+    """Recent steps and the changes of gradient that they caused, in float32 to halve the driver's memory."""
+
+    def __init__(self) -> None:
+        self.pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=HISTORY)
+
+    def add(self, step: np.ndarray, change: np.ndarray) -> None:
+        step, change = step.astype(np.float32), change.astype(np.float32)
+        product = float(np.vdot(step.astype(np.float64), change))
+        if np.isfinite(product) and product > 1e-30:
+            self.pairs.append((step, change, product))
+
+
+def smooth_direction(gradient: np.ndarray, curvature: Curvature, history: History) -> np.ndarray:
+    """L-BFGS's two loops, with the curvature in place of the identity."""
+    direction = -gradient
+    amounts = []
+    for step, change, product in reversed(history.pairs):
+        amounts.append(np.vdot(step, direction) / product)
+        direction -= amounts[-1] * change
+    direction = curvature.solve(direction)
+    if history.pairs:
+        _, change, product = history.pairs[-1]
+        direction *= product / np.vdot(change, curvature.solve(change.astype(np.float64)))
+    for (step, change, product), amount in zip(history.pairs, reversed(amounts), strict=True):
+        direction += (amount - np.vdot(change, direction) / product) * step
+    return direction
+
+
+def proximal_direction(
+    coefficients: np.ndarray, gradient: np.ndarray, l1: float, curvature: Curvature, history: History
+) -> np.ndarray:
+    """Minimise the model plus the L1 term, by ADMM. A whole step lands on exact zeros.
+
+    OWL-QN cuts a step at each change of sign, which undoes it when columns are as correlated as leaves are.
+    """
+    moving = ((coefficients != 0) | (np.abs(gradient) > l1)).any(axis=1)
+    moving[INTERCEPT] = True
+    columns = np.flatnonzero(moving)
+    start, slope = coefficients[columns], gradient[columns]
+    model = _Model(curvature, history, columns)
+    limits = np.full((len(columns), 1), l1)
+    limits[INTERCEPT] = 0.0
+
+    def gain(point: np.ndarray) -> float:
+        step = point - start
+        smooth = np.vdot(step, slope + 0.5 * model.times(step))
+        return -float(smooth + (limits * (np.abs(point) - np.abs(start))).sum())
+
+    best, best_gain = start, 0.0
+    point, thresholds = start, limits / model.stiffness
+    dual = np.where(start != 0, np.sign(start) * limits, np.clip(-slope, -limits, limits)) / model.stiffness
+    for iteration in range(1, 301):
+        free = start + model.solve_stiffened(model.stiffness * (point - dual - start) - slope)
+        moved = _OVER_RELAXATION * free + (1 - _OVER_RELAXATION) * point + dual
+        dual = np.clip(moved, -thresholds, thresholds)
+        point = moved - dual
+        if iteration % 10 == 0:
+            new_gain = gain(point)
+            settled = best_gain > 0 and new_gain < 1.03 * best_gain
+            if new_gain > best_gain:
+                best, best_gain = point, new_gain
+            if settled:
+                break
+    direction = np.zeros_like(coefficients)
+    direction[columns] = best - start
+    return direction
+
+
+class _Model:
+    """The L-BFGS Hessian on some columns, in the compact form B₀ − Uᵀ M⁻¹ U of Byrd, Nocedal and Schnabel."""
+
+    def __init__(self, curvature: Curvature, history: History, columns: np.ndarray) -> None:
+        blocks = []
+        for block in curvature.blocks:
+            inside = np.isin(block.columns, columns)
+            places = np.searchsorted(columns, block.columns[inside])
+            blocks.append(DenseBlock(places, block.matrix[np.ix_(inside, inside)]))
+        self.base = Curvature(curvature.diagonal[columns], tuple(blocks))
+        self.stiffness = _SPLIT_STIFFNESS * self.base.diagonal
+        self.stiffened = self.base.plus_diagonal(self.stiffness)
+
+        count = len(history.pairs)
+        self.updates = np.empty((2 * count, self.stiffness.size))
+        self.middle = np.zeros((2 * count, 2 * count))
+        steps = [step for step, _, _ in history.pairs]
+        for i, (step, change, product) in enumerate(history.pairs):
+            bent, exact_change = curvature.times(step.astype(np.float64)), change.astype(np.float64)
+            self.updates[i], self.updates[count + i] = bent[columns].ravel(), change[columns].ravel()
+            self.middle[i, i:count] = [np.vdot(bent, later) for later in steps[i:]]
+            self.middle[i + 1 : count, count + i] = [np.vdot(exact_change, later) for later in steps[i + 1 :]]
+            self.middle[count + i, count + i] = -product
+        upper = np.triu(self.middle[:count, :count])
+        self.middle[:count, :count] = upper + np.triu(upper, 1).T
+        self.middle[count:, :count] = self.middle[:count, count:].T
+        shape = self.stiffness.shape
+        inner = [self.updates @ self.stiffened.solve(row.reshape(shape)).ravel() for row in self.updates]
+        self.woodbury = self.middle - np.reshape(inner, self.middle.shape)
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        return self.base.times(vector) - self._through(self.middle, vector)
+
+    def solve_stiffened(self, vector: np.ndarray) -> np.ndarray:
+        first = self.stiffened.solve(vector)
+        return first + self.stiffened.solve(self._through(self.woodbury, first))
+
+    def _through(self, middle: np.ndarray, vector: np.ndarray) -> np.ndarray:
+        return (np.linalg.solve(middle, self.updates @ vector.ravel()) @ self.updates).reshape(vector.shape)

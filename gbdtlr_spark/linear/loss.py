@@ -1,0 +1,52 @@
+"""The logistic and softmax losses, row by row.
+
+Margins have the shape (rows, outputs). One output is the binary model, where class 1 is the positive one;
+K outputs are a softmax over K classes. Labels are class numbers.
+"""
+
+import numpy as np
+from scipy.special import expit, log_softmax, softmax
+
+
+def outputs_for(classes: int) -> int:
+    return 1 if classes == 2 else classes
+
+
+def predictions(margins: np.ndarray) -> np.ndarray:
+    """The probability that each output stands for."""
+    return expit(margins) if margins.shape[1] == 1 else softmax(margins, axis=1)
+
+
+def class_probabilities(margins: np.ndarray) -> np.ndarray:
+    """The probability of each class: (rows, classes)."""
+    return expit(margins * [-1.0, 1.0]) if margins.shape[1] == 1 else softmax(margins, axis=1)
+
+
+def loss_and_slope(margins: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's loss, and its derivative by the margins.
+
+    Binary, with y in {-1, +1} and z = wᵀx:  log(1 + exp(-y z))  and  [σ(y z) − 1] y.
+    Softmax:  −log p_y  and  p_k − [k = y].
+    """
+    if margins.shape[1] == 1:
+        y = 2.0 * labels[:, None] - 1.0
+        yz = y * margins
+        losses = np.log1p(np.exp(-np.abs(yz))) - np.minimum(yz, 0.0)
+        return losses[:, 0], -expit(-yz) * y  # σ(yz) − 1 = −σ(−yz), which keeps its digits near zero
+    log_p = log_softmax(margins, axis=1)
+    own = (np.arange(len(labels)), labels)
+    slopes = np.exp(log_p)
+    slopes[own] -= 1.0
+    return -log_p[own], slopes
+
+
+def bend(margins: np.ndarray) -> np.ndarray:
+    """The loss's second derivative by each margin, p (1 − p)."""
+    p = predictions(margins)
+    return p * (1.0 - p)
+
+
+def constant_margins(class_weights: np.ndarray) -> np.ndarray:
+    """The margins of the best constant, given each class's total weight."""
+    logs = np.log(np.maximum(class_weights, class_weights.sum() * 1e-12))
+    return logs[1:] - logs[0] if len(logs) == 2 else logs - logs.mean()
