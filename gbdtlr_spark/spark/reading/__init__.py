@@ -1,4 +1,8 @@
-"""From files or a catalog table to a typed DataFrame, with nothing misread in silence."""
+"""From files or a catalog table to a typed DataFrame, with nothing misread in silence.
+
+Spark lists, decompresses and splits text files; Arrow parses their lines on the executors. Those import
+this package and have no pydantic, so its modules import the settings for type checking only.
+"""
 
 from gbdtlr_spark.spark.reading.sources import overlaps_input
 from gbdtlr_spark.spark.reading.table import Table, read_table
