@@ -118,7 +118,7 @@ class Purpose:
         proofs = {"day-first": profile.get(Shape.DAY_FIRST), "month-first": profile.get(Shape.MONTH_FIRST)}
         proven = {order: seen for order, seen in proofs.items() if seen}
         remembered = {name_key(column): order for column, order in (self.time_formats or {}).items()}
-        order = self.config.input.date_order or next(iter(proven), remembered.get(name_key(name)))
+        order = self.config.input.date_order or min(proven, default=None) or remembered.get(name_key(name))
         if order is None:
             seen = profile[Shape.EITHER_FIRST]
             raise UserError(
@@ -144,14 +144,14 @@ def _count(profile: Profile, shapes: set[Shape]) -> int:
 
 
 def _nearly_all(profile: Profile, shapes: set[Shape]) -> bool:
-    """Whether the other values are strays: rare, or one or two words among many different values."""
+    """Whether the other values are strays: rare, a single one, or two words among many values."""
     others = set(profile) - shapes
     usual, strays = (
         len({v for shape in group & set(profile) for v in profile[shape].values})
         for group in (shapes, others)
     )
     rare = _count(profile, others) <= _STRAY_SHARE * _count(profile, set(profile))
-    return rare or (strays <= 2 and usual > 10)
+    return rare or (strays <= 2 and usual > 10) or (_count(profile, others) == 1 and usual > 2)
 
 
 def _stray(name: str, profile: Profile, allowed: set[Shape], reason: str, way_out: str = "") -> UserError:

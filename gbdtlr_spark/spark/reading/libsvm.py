@@ -53,8 +53,8 @@ def parse_rows(lines: Lines, first_index: int) -> SparseRows:
     if not (regular := matches(lines.text, _ROW)).all():
         raise lines.refusal(
             int(regular.argmin()),
-            "is not LIBSVM, which is one label and then pairs of index:value. Mend the line; qid and libffm's "
-            "field:index:value are not read.",
+            "is not LIBSVM, which is one label and then pairs of index:value. Mend the line; qid and "
+            "libffm's field:index:value are not read.",
         )
     words = pc.ascii_split_whitespace(lines.text)
     pairs = pc.list_slice(words, 1)

@@ -1,4 +1,4 @@
-"""From lines to fields, on the executors. Arrow's CSV reader is lenient about quotes, so they are checked first."""
+"""From lines to fields, on the executors. Quotes are checked first, as Arrow's reader is lenient."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -134,9 +134,9 @@ class DelimitedParser:
         if ragged:
             raise rows.refusal(
                 ragged[0].number - 1,
-                f"has {ragged[0].actual_columns} fields, but the table has {len(layout.names)} columns. Mend or "
-                f"remove it; a value that holds {layout.delimiter!r} needs quotes. If the file's layout was "
-                "misjudged, set input.delimiter or input.skip_lines.",
+                f"has {ragged[0].actual_columns} fields, but the table has {len(layout.names)} columns. "
+                f"Mend or remove it; a value that holds {layout.delimiter!r} needs quotes. If the file's "
+                "layout was misjudged, set input.delimiter or input.skip_lines.",
             )
         return {
             name: column.combine_chunks() for name, column in zip(layout.names, table.columns, strict=True)
@@ -144,7 +144,7 @@ class DelimitedParser:
 
 
 def _join_spanning(lines: Lines, grammar: Grammar) -> tuple[Lines, Lines]:
-    """Join the lines that quoted fields span. Returns the records, and the lines of an unfinished last one."""
+    """Join the lines that quoted fields span. Returns the records, and an unfinished one's lines."""
     inside = pc.binary_join_element_wise('"', lines.text, "")
     closers = np.flatnonzero(~matches(inside, grammar.unfinished))
     openers = np.flatnonzero(matches(lines.text, grammar.unfinished))

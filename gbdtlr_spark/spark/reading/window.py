@@ -58,7 +58,7 @@ class Days:
                 column = f"try_cast({digits} as bigint)"
         else:
             raise UserError(
-                f"window.column {name!r} is {kind.simpleString()}, but it must hold dates, such as {_SPELLINGS}."
+                f"window.column {name!r} is {kind.simpleString()}, but it needs days such as {_SPELLINGS}."
             )
         kept = frame.where(
             F.expr(" OR ".join(f"({column} >= {low} AND {column} < {high})" for low, high in bounds))

@@ -106,7 +106,7 @@ def test_other_encodings_and_quoting(parse):
 def test_headerless_files_may_lack_the_label_only_for_scoring(parse):
     columns = {"input_columns": "y,c1..c2"}
     assert parse("5,a\n", [Column("c1", "number")], **columns).to_pydict() == {"c1": [5], "c2": ["a"]}
-    with pytest.raises(UserError, match="has 3 names, but the rows of /t.csv have 2"):
+    with pytest.raises(UserError, match=r"has 3 names, but the rows of /t\.csv have 2"):
         parse("5,a\n", **columns)
 
 

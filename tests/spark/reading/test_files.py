@@ -86,7 +86,8 @@ def test_a_thousand_columns_with_any_names(read, write):
 
 
 def test_json_lines_are_typed_like_delimited_text(read, write):
-    lines = '\ufeff{"y": true, "n": 1, "code": "007", "at": "2024-01-31", "tags": [1]}\n\n{"n": "NA", "y": false}\n'
+    lines = '\ufeff{"y": true, "n": 1, "code": "007", "at": "2024-01-31", "tags": [1]}\n'
+    lines += '\n{"n": "NA", "y": false}\n'
     table = read(write({"part=a/rows.json": lines}), data_exclude="tags")
     assert table.frame.select("y", "n", "code", "at", "tags", "part").collect() == [
         (True, 1, "007", date(2024, 1, 31), "[1]", "a"),

@@ -79,6 +79,7 @@ def test_the_usual_spellings_of_one_moment(column):
     [
         ([*NUMBERS, "oops"], {}, r"t.csv, line 22: column 'x' has 'oops'.*input.missing.*data.categorical"),
         (NUMBERS + ["unknown"] * 30, {}, "has 'unknown'"),
+        (["1", "2", "3", "1d"], {}, "has '1d'"),
         (["1,200", "7"], {}, "has '1,200'.*input.thousands"),
         (["$5", "$7"], {}, "without units"),
         (["1,5", "2.5"], {"input_decimal": ","}, "has '2.5'"),
