@@ -26,6 +26,8 @@ __all__ = [
     "UserError",
 ]
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "DistributedLogisticRegression": "spark.ml.regression",
     "DistributedLogisticRegressionModel": "spark.ml.regression",

@@ -26,6 +26,9 @@ class OneHots:
     hashed: np.ndarray  # (rows, ids and crosses) int32: the column itself
     width: int
 
+    def __getitem__(self, rows: slice | np.ndarray) -> "OneHots":
+        return replace(self, codes=self.codes[rows], hashed=self.hashed[rows])
+
     def tocsr(self) -> csr_array:
         rows, coded = self.codes.shape
         indices = np.empty((rows, coded + self.hashed.shape[1]), np.int32)
@@ -56,9 +59,9 @@ class Block:
         margins = self.matrix.tocsr() @ coefficients.take(self.columns, axis=0)
         return margins if self.offsets is None else margins + self.offsets
 
-    def take(self, rows: np.ndarray) -> "Block":
+    def take(self, rows: slice | np.ndarray) -> "Block":
         offsets = self.offsets if self.offsets is None or len(self.offsets) == 1 else self.offsets[rows]
-        return Block(self.matrix.tocsr()[rows], self.columns, self.labels[rows], self.weights[rows], offsets)
+        return Block(self.matrix[rows], self.columns, self.labels[rows], self.weights[rows], offsets)
 
 
 @dataclass

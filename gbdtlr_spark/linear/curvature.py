@@ -75,14 +75,16 @@ class Curvature:
         return [cho_factor(block.matrix.T, lower=True, check_finite=False) for block in self.blocks]
 
 
-def measure_curvature(diagonal: np.ndarray, sample: Block | None, coefficients: np.ndarray) -> Curvature:
+def measure_curvature(
+    diagonal: np.ndarray, sample: Block | None, coefficients: np.ndarray, dense_columns: int
+) -> Curvature:
     """Join the mean loss's exact `diagonal` with dense blocks from `sample`, both taken at `coefficients`."""
     if sample is None or not sample.weights.any():
         return Curvature(diagonal)
     sample = sample.unpacked()
     shares = bend(sample.margins(coefficients)) * (sample.weights / sample.weights.sum())[:, None]
     outputs = diagonal.shape[1]
-    size = min(int(DENSE_COLUMNS / np.sqrt(outputs)), len(sample.columns))
+    size = min(int(dense_columns / np.sqrt(outputs)), len(sample.columns))
     blocks = []
     for output in range(outputs):
         exact = diagonal[sample.columns, output]

@@ -46,6 +46,11 @@ def bend(margins: np.ndarray) -> np.ndarray:
     return p * (1.0 - p)
 
 
+def hessian_product(p: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """How each row's slopes move when its margins move by `change`, given its `predictions`."""
+    return p * (1.0 - p) * change if p.shape[1] == 1 else p * (change - (p * change).sum(axis=1, keepdims=True))
+
+
 def constant_margins(class_weights: np.ndarray) -> np.ndarray:
     """The margins of the best constant, given each class's total weight."""
     logs = np.log(np.maximum(class_weights, class_weights.sum() * 1e-12))

@@ -7,7 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from gbdtlr_spark.linear.block import Block
-from gbdtlr_spark.linear.curvature import Curvature, measure_curvature
+from gbdtlr_spark.linear.curvature import DENSE_COLUMNS, Curvature, measure_curvature
 from gbdtlr_spark.linear.directions import History, proximal_direction, smooth_direction
 from gbdtlr_spark.linear.objective import INTERCEPT, Objective, Penalty
 
@@ -28,6 +28,7 @@ class Problem:
     objective: Objective
     penalty: Penalty
     sample: Block | None = None  # some of the objective's rows, for the curvature's dense block
+    dense_columns: int = DENSE_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def solve(
 ) -> Solution:
     """Minimise until a Newton step promises less than `tolerance` times the objective.
 
-    Pass the `curvature` of a nearby solution on the same rows to save measuring it again.
+    Pass the `curvature` of a nearby solution to save measuring its dense blocks again.
     """
     penalty, history = problem.penalty, History()
     values: list[float] = []
@@ -78,12 +79,14 @@ def solve(
             on_pass(len(values), values[-1])
         return point
 
-    here = evaluate(start, curvature is None)
-    steps, measured_at, reason = 0, here.value, None
-    total = curvature.plus_penalty(penalty) if curvature else None
+    here = evaluate(start, True)
+    steps, measured_at, reason, total = 0, here.value, None, None
     while reason is None:
         if here.diagonal is not None:
-            curvature = measure_curvature(here.diagonal, problem.sample, here.coefficients)
+            if curvature is not None and steps == 0:
+                curvature = Curvature(here.diagonal, curvature.blocks)
+            else:
+                curvature = measure_curvature(here.diagonal, problem.sample, here.coefficients, problem.dense_columns)
             total, measured_at = curvature.plus_penalty(penalty), here.value
         assert total is not None
         if penalty.l1:

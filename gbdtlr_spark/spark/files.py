@@ -36,6 +36,8 @@ class HadoopFolder:
 
     def names(self) -> list[str]:
         with self._explained("list"):
+            if self.fs.isFile(self.path):
+                return [self.path.getName()]
             if not self.fs.isDirectory(self.path):
                 return []
             return sorted(status.getPath().getName() for status in self.fs.listStatus(self.path))
@@ -65,6 +67,15 @@ class HadoopFolder:
     def delete(self, name: str) -> None:
         with self._explained("delete from"):
             self.fs.delete(self._jvm_path(self.path, name), True)
+
+    def move(self, name: str, target: "HadoopFolder") -> None:
+        with self._explained("move a file out of"):
+            if not self.fs.rename(self._jvm_path(self.path, name), self._jvm_path(target.path, name)):
+                raise OSError(f"Could not move {self}/{name} to {target}.")
+
+    def remove_if_empty(self) -> None:
+        if not self.names():
+            self.fs.delete(self.path, False)
 
     @contextmanager
     def _explained(self, action: str) -> Iterator[None]:

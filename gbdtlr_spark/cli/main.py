@@ -1,0 +1,58 @@
+"""The `gbdtlr` command: finding the subcommand, logging, and exit codes."""
+
+import logging
+import sys
+import time
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from gbdtlr_spark import __version__
+from gbdtlr_spark.errors import UserError
+
+COMMANDS = ["train", "evaluate", "score", "explain", "refresh", "registry", "daily", "backtest", "settings"]
+
+
+class _Commands(click.Group):
+    """Imports only the command that is run."""
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        return import_module(f"gbdtlr_spark.cli.{name}").command if name in COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__)
+def gbdtlr() -> None:
+    """Boosted trees feeding a logistic regression, on Spark: raw table in, calibrated model out.
+
+    Start with: gbdtlr train --input TABLE --label COLUMN --output MODEL
+
+    Results go to standard output and progress to standard error. The exit code is 0 when done, 2 for a
+    problem with the config or the data, and 1 for anything else.
+    """
+
+
+class _Elapsed(logging.Formatter):
+    started = time.time()
+
+    def format(self, record: logging.LogRecord) -> str:
+        level = "" if record.levelno < logging.WARNING else "Warning: "
+        return f"[{record.created - self.started:5.0f}s] {level}{record.getMessage()}"
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    handler, log = logging.StreamHandler(), logging.getLogger("gbdtlr_spark")
+    handler.setFormatter(_Elapsed())
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", module="pyspark")
+    try:
+        gbdtlr.main(arguments, prog_name="gbdtlr")
+    except UserError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2)

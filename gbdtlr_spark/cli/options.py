@@ -1,0 +1,41 @@
+"""Arguments that several commands share."""
+
+import json
+from datetime import date, datetime
+from typing import Any
+
+import click
+
+from gbdtlr_spark.settings.config import parse_assignments
+
+
+def _as_date(context: click.Context, option: click.Parameter, value: datetime | None) -> date | None:
+    return value.date() if value else None
+
+
+model = click.option(
+    "--model", "model_path", required=True, metavar="PATH", help="A model folder, or a registry: its current version."
+)
+INPUT_HELP = "A file, folder, glob or catalog table: Parquet, ORC, CSV or TSV, JSON Lines, LIBSVM."
+source = click.option("--input", "source", required=True, metavar="PATH", help=INPUT_HELP)
+changes = click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=lambda context, option, values: parse_assignments(values),
+    help="Change a setting, as in --set data.exclude=id,day. Repeatable; `gbdtlr settings` lists them.",
+)
+run_date = click.option(
+    "--date",
+    "run_date",
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="YYYY-MM-DD",
+    callback=_as_date,
+    help="Read only the window.days that end on this date, by window.column.",
+)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier result at the output.")
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2, ensure_ascii=False))

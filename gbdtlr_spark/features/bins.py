@@ -1,0 +1,81 @@
+"""Small codes: the bin of a number, and the level of a category that trees can split on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+MISSING_BIN = 0
+OTHER_LEVEL = 0
+MOST_BINS = 256
+
+_FEW_ROWS = 8
+
+
+def _padded(rows: tuple[np.ndarray, ...], filler: np.generic) -> np.ndarray:
+    table = np.full((len(rows), max(map(len, rows), default=0) + 1), filler)
+    for line, row in zip(table, rows, strict=True):
+        line[: len(row)] = row
+    return table
+
+
+def _ranks(table: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """How many entries of its feature's sorted line lie below each value."""
+    if values.shape[1] <= _FEW_ROWS:  # one numpy call in all, for a request that scores a single row
+        return np.add.reduce(table[:, None, :] < values[:, :, None], axis=2, dtype=np.uint8)
+    ranks = np.empty(values.shape, np.uint8)
+    for feature, line in enumerate(table):
+        ranks[feature] = line.searchsorted(values[feature])
+    return ranks
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Bin 0 is for missing numbers; any other number is in bin 1 + the count of edges below it."""
+
+    edges: tuple[np.ndarray, ...]  # rising, for each number
+    bands: np.ndarray  # (numbers, MOST_BINS) uint8: the coarser band, used in crosses, that each bin is in
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.array([len(edges) + 2 for edges in self.edges], np.int32)
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return _padded(self.edges, np.float64(np.inf))
+
+    @cached_property
+    def _band_starts(self) -> np.ndarray:
+        return np.arange(len(self.edges))[:, None] * MOST_BINS
+
+    def codes(self, numbers: np.ndarray) -> np.ndarray:
+        return (_ranks(self._table, numbers) + np.uint8(1)) * (numbers == numbers)
+
+    def bands_of(self, codes: np.ndarray) -> np.ndarray:
+        return self.bands.take(codes + self._band_starts)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The common values of some categories, numbered from 1 in the order of their keys. All others are 0."""
+
+    categories: np.ndarray  # which categories these are
+    keys: tuple[np.ndarray, ...]  # rising uint64
+    texts: tuple[tuple[str | None, ...], ...]  # the value behind each key; None is the missing value
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(keys) + 1 for keys in self.keys]
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return _padded(self.keys, np.uint64(2**64 - 1))
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.arange(len(self.keys))[:, None] * self._table.shape[1]
+
+    def codes(self, all_keys: np.ndarray) -> np.ndarray:
+        keys = all_keys.take(self.categories, axis=0)
+        ranks = _ranks(self._table, keys)
+        return (ranks + np.uint8(1)) * (self._table.take(ranks + self._starts) == keys)

@@ -1,0 +1,49 @@
+"""From rows to the codes that trees and weights see."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gbdtlr_spark.features.bins import Bins, Levels
+from gbdtlr_spark.features.columns import Column
+from gbdtlr_spark.features.rows import Rows, Source, category_sources, number_sources
+from gbdtlr_spark.features.slots import Slots, view_keys
+
+
+@dataclass(frozen=True)
+class Codes:
+    bins: np.ndarray  # (numbers, rows) uint8
+    tree_inputs: np.ndarray  # (numbers + categories with levels, rows) uint8: the bins, then the levels
+    slots: np.ndarray  # (ids + crosses, rows) int32
+
+
+@dataclass(frozen=True)
+class Encoder:
+    columns: tuple[Column, ...]
+    bins: Bins
+    levels: Levels
+    slots: Slots
+
+    @cached_property
+    def numbers(self) -> list[Source]:
+        return number_sources(self.columns)
+
+    @cached_property
+    def categories(self) -> list[Source]:
+        return category_sources(self.columns)
+
+    @property
+    def views(self) -> list[Source]:
+        """What the parts of a hashed feature refer to."""
+        return self.categories + self.numbers
+
+    @property
+    def tree_inputs(self) -> list[Source]:
+        """What the features of the forest refer to."""
+        return self.numbers + [self.categories[category] for category in self.levels.categories]
+
+    def encode(self, rows: Rows) -> Codes:
+        bins = self.bins.codes(rows.numbers)
+        tree_inputs = np.concatenate([bins, self.levels.codes(rows.keys)])
+        return Codes(bins, tree_inputs, self.slots.of(view_keys(rows.keys, self.bins.bands_of(bins))))

@@ -1,0 +1,49 @@
+"""The columns that occur, out of millions that could."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ColumnSet:
+    """One bit for each column. Counting bits gives a member's rank without a search or a table of them all."""
+
+    words: np.ndarray  # uint64
+
+    @classmethod
+    def of(cls, columns: np.ndarray, width: int) -> "ColumnSet":
+        flags = np.zeros(-(-width // 64) * 64, bool)
+        flags[columns] = True
+        return cls(np.packbits(flags, bitorder="little").view("<u8"))
+
+    def __or__(self, other: "ColumnSet") -> "ColumnSet":
+        return ColumnSet(self.words | other.words)
+
+    def __len__(self) -> int:
+        return int(self._counts[-1]) if len(self.words) else 0
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return ColumnSet, (self.words,)
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return np.cumsum(np.bitwise_count(self.words), dtype=np.int32)
+
+    def members(self) -> np.ndarray:
+        flags = np.unpackbits(self.words.view(np.uint8), bitorder="little").view(bool)
+        return np.flatnonzero(flags).astype(np.int32)
+
+    def ranks(self, columns: np.ndarray) -> np.ndarray:
+        """The place of each column among the members, or -1 if it is not one."""
+        places = (columns >> 6).astype(np.intp)
+        upward = self.words.take(places) >> (columns & 63).astype(np.uint64)
+        return np.where(upward & np.uint64(1), self._counts.take(places) - np.bitwise_count(upward), -1)
+
+    def gather(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Lay out `values`, given for some `columns`, by member. The other members get zero."""
+        gathered = np.zeros((len(self), values.shape[1]))
+        ranks = self.ranks(columns)
+        gathered[ranks[ranks >= 0]] = values[ranks >= 0]
+        return gathered

@@ -1,0 +1,109 @@
+"""Metrics from a tally of bounded size, which partitions make on their own and add up."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_spark.linear.loss import class_probabilities, loss_and_slope
+
+SUMS = ("rows", "weight", "loss", "predicted")
+FINE, COARSE = 4096, 256  # cells for each unit of log-odds; AUC counts the rows of one cell as tied
+
+_WIDEST_MARGIN = 40.0
+_CURVE_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums by true class and cell. A cell is a narrow range of log-odds or, past two classes, the best guess."""
+
+    classes: int
+    keys: np.ndarray  # cell · classes + true class; rising
+    sums: np.ndarray  # (len(SUMS), keys)
+
+    @classmethod
+    def of(cls, margins: np.ndarray, labels: np.ndarray, weights: np.ndarray, cells: int = FINE) -> "Tally":
+        probabilities = class_probabilities(margins)
+        classes = probabilities.shape[1]
+        if classes == 2:
+            cell = np.floor(np.clip(margins[:, 0], -_WIDEST_MARGIN, _WIDEST_MARGIN) * cells).astype(np.int64)
+            predicted = probabilities[:, 1]
+        else:
+            cell, predicted = probabilities.argmax(axis=1), probabilities.max(axis=1)
+        losses = loss_and_slope(margins, labels)[0]
+        sums = np.array([np.ones(len(labels)), weights, weights * losses, weights * predicted])
+        return cls.summed(classes, cell * classes + labels, sums)
+
+    @classmethod
+    def summed(cls, classes: int, keys: np.ndarray, sums: np.ndarray) -> "Tally":
+        distinct, places = np.unique(keys, return_inverse=True)
+        return cls(classes, distinct, np.array([np.bincount(places, line, len(distinct)) for line in sums]))
+
+    def merge(self, other: "Tally") -> "Tally":
+        return self.summed(self.classes, np.append(self.keys, other.keys), np.hstack([self.sums, other.sums]))
+
+    def metrics(self) -> dict[str, Any]:
+        """What is undefined for these rows, such as the AUC of one class, is None."""
+        rows, weight, loss, predicted = self.sums.sum(axis=1)
+        cells, labels = np.divmod(self.keys, self.classes)
+        shares = np.bincount(labels, self.sums[1], self.classes) / (weight or 1.0)
+        entropy = -float(np.sum(shares[shares > 0] * np.log(shares[shares > 0])))
+        mixed = np.count_nonzero(shares) > 1
+        metrics = {
+            "rows": int(rows),
+            "log_loss": _ratio(loss, weight),
+            "normalized_entropy": _ratio(loss, weight * entropy) if mixed else None,
+            "auc": None,
+            "pr_auc": None,
+        }
+        if self.classes > 2:
+            right = self.sums[1][cells == labels].sum()
+            return metrics | {"calibration": _ratio(predicted, right), "accuracy": _ratio(right, weight)}
+        if mixed:
+            false_rate, recall, precision = self._sweep()
+            metrics["auc"] = float(np.trapezoid(np.append(0, recall), np.append(0, false_rate)))
+            metrics["pr_auc"] = float(np.sum(np.diff(recall, prepend=0) * precision))
+        return metrics | {"calibration": _ratio(predicted, weight * shares[1])}
+
+    def curves(self) -> dict[str, Any]:
+        """What a report plots: points of three curves for two classes, or else the confusion matrix."""
+        cells, labels = np.divmod(self.keys, self.classes)
+        if self.classes > 2:
+            confusion = np.zeros((self.classes, self.classes))
+            confusion[labels, cells] = self.sums[1]
+            return {"confusion": confusion.tolist()}  # true class down, best guess across
+        negatives, positives, predicted = self._by_cell()
+        if not (negatives.any() and positives.any()):
+            return {}
+        false_rate, recall, precision = self._sweep()
+        marks = np.linspace(0, 2, _CURVE_POINTS)
+        kept = np.unique(np.minimum((false_rate + recall).searchsorted(marks), len(recall) - 1))
+        weights = negatives + positives
+        tenths = ((np.cumsum(weights) - weights / 2) / weights.sum() * 10).astype(int)
+        total, observed, expected = (np.bincount(tenths, each) for each in (weights, positives, predicted))
+        filled = total > 0
+        return {
+            "roc": {"false_rate": [0.0, *false_rate[kept].tolist()], "recall": [0.0, *recall[kept].tolist()]},
+            "precision_recall": {"recall": recall[kept].tolist(), "precision": precision[kept].tolist()},
+            "calibration": {
+                "predicted": (expected[filled] / total[filled]).tolist(),
+                "observed": (observed[filled] / total[filled]).tolist(),
+                "rows": (total[filled] / total.sum() * self.sums[0].sum()).tolist(),
+            },
+        }
+
+    def _by_cell(self) -> np.ndarray:
+        """The weight of negatives, of positives and of predictions in each cell, from the highest down."""
+        cells, labels = np.divmod(self.keys, 2)
+        weights, predicted = self.sums[1], self.sums[3]
+        sums = self.summed(1, -cells, np.array([weights * (1 - labels), weights * labels, predicted])).sums
+        return sums[:, sums[0] + sums[1] > 0]
+
+    def _sweep(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        negatives, positives, _ = np.cumsum(self._by_cell(), axis=1)
+        return negatives / negatives[-1], positives / positives[-1], positives / (positives + negatives)
+
+
+def _ratio(top: float, bottom: float) -> float | None:
+    return float(top / bottom) if bottom > 0 else None

@@ -1,0 +1,51 @@
+"""From rows to margins. Spark's scoring UDF and `Scorer` both call this, so they cannot drift apart."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gbdtlr_spark.features.rows import Rows
+from gbdtlr_spark.linear.columns import ColumnSet
+from gbdtlr_spark.linear.objective import INTERCEPT
+from gbdtlr_spark.model.value import Model
+
+_CHUNK_ROWS = 16_384
+_FEW_ROWS = 200
+
+
+class Predictor:
+    """A model with its weights folded into the leaves, and without the trees and crosses that L1 emptied."""
+
+    def __init__(self, model: Model) -> None:
+        layout, dense = model.layout, model.dense_weights
+        is_slot = model.weights.columns >= layout.first_slot
+        slots = model.weights.columns[is_slot] - layout.first_slot
+        live_slots = layout.encoder.slots.select(np.unique(layout.encoder.slots.feature_of(slots)))
+        live_leaves = dense[layout.first_leaf :].any(axis=1)
+        live_trees = np.logical_or.reduceat(live_leaves, layout.forest.leaf_starts)
+
+        self.encoder = replace(layout.encoder, slots=live_slots)
+        self.forest = layout.forest.select(live_trees)
+        self.starts = np.concatenate([layout.bin_starts, layout.first_leaf + layout.forest.leaf_starts[live_trees]])
+        self.dense = dense
+        self.slots = ColumnSet.of(slots, layout.encoder.slots.total)
+        # The last line serves rank -1: a value that has no weight.
+        self.hashed = np.concatenate([model.weights.coefficients[is_slot], np.zeros((1, model.outputs))])
+
+    def margins(self, rows: Rows) -> np.ndarray:
+        """(rows, outputs): the log-odds of the positive class, or each class's softmax input."""
+        if len(rows) > _CHUNK_ROWS:
+            firsts = range(0, len(rows), _CHUNK_ROWS)
+            return np.concatenate([self.margins(rows[first : first + _CHUNK_ROWS]) for first in firsts])
+        codes = self.encoder.encode(rows)
+        small = np.concatenate([codes.bins, self.forest.leaves(codes.tree_inputs)])
+        if len(rows) <= _FEW_ROWS:
+            dense = np.add.reduce(self.dense.take(small + self.starts[:, None], axis=0))
+            hashed = np.add.reduce(self.hashed.take(self.slots.ranks(codes.slots), axis=0))
+            return self.dense[INTERCEPT] + dense + hashed
+        margins = np.tile(self.dense[INTERCEPT], (len(rows), 1))
+        for start, line in zip(self.starts, small, strict=True):
+            margins += self.dense[start:].take(line, axis=0)
+        for line in codes.slots:
+            margins += self.hashed.take(self.slots.ranks(line), axis=0)
+        return margins

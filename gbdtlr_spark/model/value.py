@@ -1,0 +1,52 @@
+"""The model: one immutable value that Spark produces, and that everything else reads."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_spark.features.columns import Column
+from gbdtlr_spark.model.labels import Labels
+from gbdtlr_spark.model.layout import Layout
+from gbdtlr_spark.model.strengths import Strengths
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Only the columns with a weight that is not zero."""
+
+    columns: np.ndarray  # rising int32, in the layout's numbering
+    coefficients: np.ndarray  # (columns, outputs)
+    evidence: np.ndarray  # (columns, outputs) float32: the summed loss's curvature, which a refresh builds on
+
+    @classmethod
+    def nonzero(cls, columns: np.ndarray, coefficients: np.ndarray, evidence: np.ndarray) -> "Weights":
+        kept = coefficients.any(axis=1)
+        return cls(columns[kept], coefficients[kept], evidence[kept].astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Model:
+    layout: Layout
+    labels: Labels
+    weights: Weights
+    strengths: Strengths
+    settings: dict[str, Any]  # the settings that it was trained with, where they are not the defaults
+    time_formats: dict[str, str]  # how the training files spelt their dates
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.layout.encoder.columns
+
+    @property
+    def outputs(self) -> int:
+        return self.weights.coefficients.shape[1]
+
+    @cached_property
+    def dense_weights(self) -> np.ndarray:
+        """The weights of the intercept, the bins and the leaves, zeros included."""
+        count = self.weights.columns.searchsorted(self.layout.first_slot)
+        dense = np.zeros((self.layout.first_slot, self.outputs))
+        dense[self.weights.columns[:count]] = self.weights.coefficients[:count]
+        return dense

@@ -1,0 +1,1 @@
+"""`report.html`, drawn from the record of a run."""

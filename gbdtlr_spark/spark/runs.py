@@ -1,0 +1,74 @@
+"""The record of a run, which becomes `run.json` and the report."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_spark import __version__
+from gbdtlr_spark.linear.solver import Solution
+from gbdtlr_spark.model.files import model_files
+from gbdtlr_spark.model.value import Model
+from gbdtlr_spark.spark.examples import Examples
+from gbdtlr_spark.spark.linear_stage import Validated, describe_solution
+from gbdtlr_spark.tuning.profile import LEAK_ENTROPY
+from gbdtlr_spark.tuning.sample import Sample
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    run: dict[str, Any]
+
+    def files(self) -> dict[str, bytes]:
+        """The whole model folder."""
+        return model_files(self.model, self.run)
+
+
+def describe_run(
+    model: Model,
+    examples: Examples,
+    sample: Sample,
+    columns: list[dict[str, Any]],
+    validated: Validated,
+    final: Solution,
+) -> dict[str, Any]:
+    """What training and refreshing both record."""
+    encoder, weights = model.layout.encoder, examples.targets.weights
+    crosses = encoder.slots.parts[encoder.slots.is_cross]
+    return {
+        "version": __version__,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "run_date": None,
+        "parent": None,
+        "settings": model.settings,
+        "rows": examples.rows,
+        "sample_rows": len(sample),
+        "class_shares": dict(zip(model.labels.texts, (weights / weights.sum()).tolist(), strict=True)),
+        "columns": columns,
+        "leaks": [column["name"] for column in columns if column["entropy_alone"] < LEAK_ENTROPY],
+        "crosses": [[str(encoder.views[view]) for view in parts if view >= 0] for parts in crosses],
+        "trees": {"count": len(model.layout.forest), "leaves": model.layout.forest.leaf_count},
+        "weights": {"occurring": len(final.coefficients), "nonzero": len(model.weights.columns)},
+        "penalties": _penalties(model, float(weights.sum())),
+        "validation": examples.split,  # "none" means that the metrics are the training rows' own
+        "metrics": validated.tally.metrics(),
+        "curves": validated.tally.curves(),
+        "passes": final.passes,
+        "solver": describe_solution(final) | {"validation_objective": validated.solution.values},
+    }
+
+
+def _penalties(model: Model, weight: float) -> dict[str, float]:
+    """On the scale of the mean loss, as `linear.l2` is. Ids and crosses show their median."""
+    strengths, layout = model.strengths.scaled(1 / weight), model.layout
+    hashed, is_cross = np.array(strengths.hashed), layout.encoder.slots.is_cross
+    groups = {
+        name: float(np.median(each))
+        for name, each in (("ids", hashed[~is_cross]), ("crosses", hashed[is_cross]))
+        if len(each)
+    }
+    if layout.encoder.numbers:
+        groups |= {"numbers": strengths.numbers, "smoothness": strengths.smoothness}
+    return groups | {"leaves": strengths.leaves, "trust": strengths.trust, "l1": strengths.l1}

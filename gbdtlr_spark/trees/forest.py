@@ -1,0 +1,195 @@
+"""A forest as flat arrays, and the walk from rows to leaves."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+LEAF = -1
+
+_ALL_NODES_ROWS = 200
+_ALL_NODES_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Node:
+    """One node, for building a forest. A split has a threshold, or says for each code which way it goes."""
+
+    feature: int = LEAF
+    threshold: float = np.nan
+    goes_left: Sequence[bool] = ()  # by code; the last entry serves every value that is not an earlier code
+    value: float = 0.0
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Nodes in preorder, tree after tree: a left child follows its parent, and leaves run left to right."""
+
+    feature: np.ndarray  # LEAF for a leaf
+    threshold: np.ndarray  # x <= threshold goes left, so NaN goes right
+    table_size: np.ndarray  # 0 unless the node splits a category
+    tables: np.ndarray  # each category split's `Node.goes_left`, end to end
+    values: np.ndarray  # by leaf: what it adds to the log-odds
+
+    @classmethod
+    def from_nodes(cls, nodes: Sequence[Node]) -> "Forest":
+        return cls(
+            np.array([node.feature for node in nodes], np.int32),
+            np.array([node.threshold for node in nodes], np.float64),
+            np.array([len(node.goes_left) for node in nodes], np.int32),
+            np.array([side for node in nodes for side in node.goes_left], bool),
+            np.array([node.value for node in nodes if node.feature == LEAF], np.float64),
+        )
+
+    @classmethod
+    def joined(cls, forests: Iterable["Forest"]) -> "Forest":
+        parts = [cls.from_nodes([]), *forests]
+        return cls(**{name: np.concatenate([part.arrays()[name] for part in parts]) for name in parts[0].arrays()})
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __len__(self) -> int:
+        return len(self.roots)
+
+    @property
+    def leaf_count(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def _unvisited(self) -> np.ndarray:
+        """Before each node, splits minus leaves so far. It first falls by one where a subtree ends."""
+        return np.concatenate([[0], np.cumsum(np.where(self.feature == LEAF, -1, 1))])
+
+    @cached_property
+    def roots(self) -> np.ndarray:
+        lowest = np.minimum.accumulate(self._unvisited[:-1])
+        return np.flatnonzero(np.diff(lowest, prepend=1))
+
+    @cached_property
+    def right(self) -> np.ndarray:
+        """The right child of each split: the next node with its count of unvisited subtrees."""
+        order = np.argsort(self._unvisited[:-1], kind="stable")
+        right = np.arange(len(order))
+        right[order[:-1]] = order[1:]
+        return np.where(self.feature == LEAF, np.arange(len(order)), right)
+
+    @cached_property
+    def leaves_before(self) -> np.ndarray:
+        """For a leaf's node, this is its number in the whole forest."""
+        is_leaf = self.feature == LEAF
+        return np.cumsum(is_leaf) - is_leaf
+
+    @cached_property
+    def leaf_starts(self) -> np.ndarray:
+        """The number of each tree's first leaf."""
+        return self.leaves_before[self.roots]
+
+    @cached_property
+    def leaf_sizes(self) -> np.ndarray:
+        return np.diff(self.leaf_starts, append=self.leaf_count)
+
+    @cached_property
+    def table_starts(self) -> np.ndarray:
+        return np.cumsum(self.table_size) - self.table_size
+
+    def table(self, node: int) -> np.ndarray:
+        return self.tables[self.table_starts[node] :][: self.table_size[node]]
+
+    def select(self, trees: np.ndarray) -> "Forest":
+        """The trees for which the mask is true."""
+        nodes = np.repeat(trees, np.diff(self.roots, append=len(self.feature)))
+        tables = self.tables[np.repeat(nodes, self.table_size)]
+        values = self.values[np.repeat(trees, self.leaf_sizes)]
+        return Forest(self.feature[nodes], self.threshold[nodes], self.table_size[nodes], tables, values)
+
+    def leaves(self, inputs: np.ndarray) -> np.ndarray:
+        """(features, rows) in; (trees, rows) out: each row's leaf, counted from its tree's first."""
+        rows = inputs.shape[1]
+        if len(self) and 0 < rows <= min(_ALL_NODES_ROWS, 1 + _ALL_NODES_CELLS // len(self.feature)):
+            return self._all_nodes(inputs)
+        return _NodeAtATime(self, inputs).leaves()
+
+    @cached_property
+    def leaf_type(self) -> np.dtype:
+        return np.min_scalar_type(int(self.leaf_sizes.max(initial=1)) - 1)
+
+    @cached_property
+    def _all_nodes(self) -> "_AllNodes":
+        return _AllNodes(self)
+
+
+def _as_codes(values: np.ndarray) -> np.ndarray:
+    """Table places. What is not a whole number from zero up lands past the end of any table."""
+    if values.dtype.kind != "f":
+        return values.astype(np.intp)
+    return np.where((values >= 0) & (values < 2**31) & (values == np.floor(values)), values, 2**31).astype(np.intp)
+
+
+class _AllNodes:
+    """For a few rows, where numpy's cost for each call is all that counts: decide every split, then hop."""
+
+    def __init__(self, forest: Forest) -> None:
+        self.forest = forest
+        splits = np.flatnonzero(forest.feature != LEAF)
+        splits = splits[np.argsort(forest.table_size[splits] > 0, kind="stable")]
+        # Renumber the nodes: threshold splits, then category splits, then leaves.
+        order = np.concatenate([splits, np.flatnonzero(forest.feature == LEAF)])
+        place = np.argsort(order)
+        self.roots, self.left, self.right = place[forest.roots], place[splits + 1], place[forest.right[splits]]
+        self.features = forest.feature[splits].astype(np.intp)
+        self.plain = int((forest.table_size[splits] == 0).sum())
+        self.thresholds = forest.threshold[splits[: self.plain]]
+        self.table_starts = forest.table_starts[splits[self.plain :]]
+        self.table_lasts = forest.table_size[splits[self.plain :]].astype(np.intp) - 1
+        self.stay = np.arange(len(order))[None, :]
+        self.first_leaves = len(splits) + forest.leaf_starts
+        self.depth, level = 0, forest.roots
+        while len(level := level[forest.feature[level] != LEAF]):
+            self.depth, level = self.depth + 1, np.concatenate([level + 1, forest.right[level]])
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        values = inputs.T.take(self.features, axis=1)
+        goes_left = values[:, : self.plain] <= self.thresholds
+        if len(self.table_starts):
+            places = np.minimum(_as_codes(values[:, self.plain :]), self.table_lasts) + self.table_starts
+            goes_left = np.concatenate([goes_left, self.forest.tables.take(places)], axis=1)
+        following = self.stay.repeat(len(values), axis=0)
+        following[:, : len(self.features)] = np.where(goes_left, self.left, self.right)
+        offsets = np.arange(0, following.size, following.shape[1])[:, None]
+        following += offsets
+        nodes = self.roots + offsets
+        for _ in range(self.depth):
+            nodes = following.take(nodes)
+        return (nodes - offsets - self.first_leaves).astype(self.forest.leaf_type).T
+
+
+class _NodeAtATime:
+    """For many rows: compare a whole column at each node, in bytes. Several times faster than gathering."""
+
+    def __init__(self, forest: Forest, inputs: np.ndarray) -> None:
+        self.forest, self.inputs = forest, inputs
+        self.codes: dict[int, np.ndarray] = {}
+
+    def leaves(self) -> np.ndarray:
+        forest = self.forest
+        leaves = np.empty((len(forest), self.inputs.shape[1]), forest.leaf_type)
+        for tree, root in enumerate(forest.roots):
+            leaves[tree] = self._below(root, forest.leaf_starts[tree])
+        return leaves
+
+    def _below(self, node: int, first: int) -> np.ndarray:
+        forest = self.forest
+        if forest.feature[node] == LEAF:
+            return np.array(forest.leaves_before[node] - first, forest.leaf_type)
+        left, right = self._below(node + 1, first), self._below(forest.right[node], first)
+        return right - (right - left) * self._goes_left(node).view(np.uint8)
+
+    def _goes_left(self, node: int) -> np.ndarray:
+        feature, threshold = self.forest.feature[node], self.forest.threshold[node]
+        if self.forest.table_size[node]:
+            if feature not in self.codes:
+                self.codes[feature] = _as_codes(self.inputs[feature])
+            return self.forest.table(node).take(self.codes[feature], mode="clip")
+        return self.inputs[feature] <= (threshold if self.inputs.dtype.kind == "f" else int(threshold // 1))

@@ -1,0 +1,102 @@
+"""Choosing bins, the levels that trees see, and each hashed feature's share of the slots."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gbdtlr_spark.features.bins import MOST_BINS, Bins, Levels
+from gbdtlr_spark.features.rows import number_sources
+from gbdtlr_spark.features.slots import MOST_PARTS, NO_VIEW, Slots, mixed
+from gbdtlr_spark.tuning.sample import Sample
+
+_EVERY_VALUE_UP_TO, _BINS = 128, 64
+_EVERY_BIN_UP_TO, _BANDS = 12, 8
+_LEVELS = 31
+_COVERED = 0.9  # trees get a category if its commonest levels cover this share of the rows
+_FEWEST_TREE_INPUTS = 8
+_MOST_WEIGHTS = 2**22
+
+
+def choose_bins(sample: Sample, ordering: str | None) -> Bins:
+    """`ordering` names the time column, whose date is no feature: new rows lie past all that were seen."""
+    sources, weights = number_sources(sample.columns), sample.weights[sample.fit]
+    all_edges, bands = [], np.zeros((len(sources), MOST_BINS), np.uint8)
+    for feature, source in enumerate(sources):
+        numbers = sample.rows.numbers[feature, sample.fit]
+        present = ~np.isnan(numbers) & ((source.column.name, source.part) != (ordering, "time"))
+        values, places = np.unique(numbers[present], return_inverse=True)
+        masses = np.bincount(places, weights[present], len(values))
+        lasts = _group_ends(masses, _EVERY_VALUE_UP_TO, _BINS)
+        edges = np.array([_between(values[last], values[last + 1]) for last in lasts], np.float64)
+        bin_masses = np.bincount(lasts.searchsorted(np.arange(len(values))), masses)
+        bands[feature, 1:] = 1 + _group_ends(bin_masses, _EVERY_BIN_UP_TO, _BANDS).searchsorted(range(MOST_BINS - 1))
+        all_edges.append(edges)
+    return Bins(tuple(all_edges), bands)
+
+
+def _group_ends(masses: np.ndarray, all_up_to: int, groups: int) -> np.ndarray:
+    """Cut a run into groups of about equal mass; gives where each but the last ends. A spike counts as one."""
+    if len(masses) <= all_up_to:
+        return np.arange(len(masses) - 1)
+    for _ in range(8):
+        masses = np.minimum(masses, masses.sum() / groups)
+    middles = (np.cumsum(masses) - masses / 2) / masses.sum() * groups
+    return np.flatnonzero(np.diff((middles + 1e-9).astype(int)))
+
+
+def _between(low: float, high: float) -> float:
+    """A round edge that reads well in a rule, and that float32's rounding does not carry a value across."""
+    largest = float(np.finfo(np.float64).max)
+    low, high = max(float(low), -largest), min(float(high), largest)
+    half = high / 2 - low / 2
+    if (low.is_integer() and half == 0.5) or half <= 0 or largest in (-low, high):
+        return low
+    edge = round(low + half, -int(np.floor(np.log10(half))))
+    return edge if low <= edge < high else low
+
+
+def choose_levels(sample: Sample) -> Levels:
+    """Trees spend their splits badly on long-tailed ids, which the linear stage and crosses serve better."""
+    weights = sample.weights[sample.fit]
+    texts = [sample.table[place] for place, column in enumerate(sample.columns) if column.kind == "category"]
+    candidates = []
+    for category, keys in enumerate(sample.rows.keys[:, sample.fit]):
+        distinct, firsts, places, counts = np.unique(keys, True, True, True)
+        masses = np.bincount(places, weights)
+        commonest = np.argsort(-masses, kind="stable")[: min(_LEVELS, len(keys) - 1)]
+        common = np.sort(commonest[(counts[commonest] > 1) | (len(distinct) <= _LEVELS)])
+        if len(distinct) > 1 and len(common):
+            names = tuple(texts[category].take(firsts[common]).to_pylist())
+            candidates.append((masses[common].sum() / masses.sum(), category, distinct[common], names))
+    candidates.sort(key=lambda candidate: -candidate[0])
+    wanted = max(sum(each[0] >= _COVERED for each in candidates), _FEWEST_TREE_INPUTS - len(sample.rows.numbers))
+    chosen = sorted(candidates[:wanted], key=lambda candidate: candidate[1])
+    return Levels(
+        np.array([each[1] for each in chosen], np.intp),
+        tuple(each[2] for each in chosen),
+        tuple(each[3] for each in chosen),
+    )
+
+
+def padded_parts(features: Sequence[Sequence[int]]) -> np.ndarray:
+    padded = [[*views, *[NO_VIEW] * (MOST_PARTS - len(views))] for views in features]
+    return np.array(padded, np.int32).reshape(-1, MOST_PARTS)
+
+
+def expected_distinct(views: np.ndarray, parts: np.ndarray, growth: float) -> np.ndarray:
+    """The values of each hashed feature in `growth` times the rows, by Heaps' law from those seen once."""
+    counts = [np.unique(mixed(views, part[None]).astype(np.uint32), return_counts=True)[1] for part in parts]
+    return np.array([len(each) + (each == 1).sum() * (max(growth, 1.0) ** 0.8 - 1) / 0.8 for each in counts])
+
+
+def share_slots(parts: np.ndarray, distinct: np.ndarray, hash_bits: int | None) -> Slots:
+    """Half of the slots are shared evenly, and half by the number of values."""
+    bits = hash_bits or (24 if distinct.sum() <= _MOST_WEIGHTS / 2 else 22)
+    shares = (1 / max(len(parts), 1) + distinct / max(distinct.sum(), 1)) / 2
+    sizes = (shares * 2**bits).astype(np.int64)
+    return Slots(parts, np.cumsum(sizes) - sizes, sizes)
+
+
+def expected_weights(slots: Slots, distinct: np.ndarray) -> int:
+    """How many slots that many values will fill."""
+    return int(np.sum(slots.sizes * -np.expm1(-distinct / slots.sizes)))

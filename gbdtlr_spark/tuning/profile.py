@@ -1,0 +1,55 @@
+"""What each column is like, and how well it predicts the label alone."""
+
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_spark.features.encoder import Encoder
+from gbdtlr_spark.features.hashing import MISSING_KEY
+from gbdtlr_spark.tuning.crosses import Cells
+from gbdtlr_spark.tuning.sample import Sample
+
+LEAK_ENTROPY = 0.25  # a column that is right about 24 times in 25, with even classes
+
+
+def entropies_alone(sample: Sample, encoder: Encoder) -> np.ndarray:
+    """For each view, the normalized entropy of its smoothed class rates, leaving each row out of its own."""
+    classes, labels, weights = len(sample.rates), sample.labels.astype(np.intp), sample.weights
+    prior = (np.bincount(labels, weights, classes) / weights.sum())[labels]
+    entropies = []
+    for keys in (*sample.rows.keys, *encoder.bins.codes(sample.rows.numbers)):
+        cells = Cells.of(keys).codes
+        own = cells * classes + labels
+        alike, others = np.bincount(own, weights)[own] - weights, np.bincount(cells, weights)[cells] - weights
+        best = min(-weights @ np.log((alike + rows * prior) / (others + rows)) for rows in (1.0, 20.0))
+        entropies.append(best / max(-weights @ np.log(prior), 1e-300))
+    return np.array(entropies)
+
+
+def describe_columns(sample: Sample, encoder: Encoder, entropies: np.ndarray) -> list[dict[str, Any]]:
+    """One entry for each input column, as `run.json` lists them. Figures are the sample's."""
+    rows, categories = sample.rows, len(encoder.categories)
+    in_trees = {source.column for source in encoder.tree_inputs}
+    crossed = np.bincount(encoder.slots.parts[encoder.slots.is_cross].ravel() + 1, minlength=len(entropies) + 1)[1:]
+    views: dict[str, list[int]] = {}
+    for view, source in enumerate(encoder.views):
+        views.setdefault(source.column.name, []).append(view)
+    described = []
+    for column in encoder.columns:
+        own = views[column.name]
+        is_category = own[0] < categories
+        values = rows.keys[own[0]] if is_category else rows.numbers[own[0] - categories]
+        missing = values == MISSING_KEY if is_category else np.isnan(values)
+        described.append(
+            {
+                "name": column.name,
+                "kind": column.kind,
+                "missing": float(np.average(missing, weights=sample.true_weights)),
+                "distinct": len(np.unique(values[~missing])),
+                "bins": 0 if is_category else int(sum(encoder.bins.sizes[view - categories] - 1 for view in own)),
+                "in_trees": column in in_trees,
+                "crosses": int(crossed[own].sum()),
+                "entropy_alone": float(entropies[own].min()),
+            }
+        )
+    return described

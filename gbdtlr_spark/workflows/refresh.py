@@ -1,0 +1,36 @@
+"""`gbdtlr refresh`: a model and new rows in, a new model folder out."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from gbdtlr_spark.model.files import check_writable, model_id, write_model
+from gbdtlr_spark.spark.files import HadoopFolder
+from gbdtlr_spark.spark.refreshing import refresh_model
+from gbdtlr_spark.workflows.inputs import check_apart, open_model_and_rows
+
+
+def refresh(
+    spark: SparkSession,
+    model_path: str,
+    source: str,
+    output: str,
+    *,
+    changes: Mapping[str, Any] | None = None,
+    run_date: date | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Returns what `run.json` holds. The old model is never touched."""
+    folder = HadoopFolder(spark, output)
+    check_apart(spark, output, "input", source)
+    check_writable(folder, overwrite)
+    old = open_model_and_rows(spark, model_path, source, changes, run_date)
+    check_apart(spark, output, "model", str(old.folder))
+    fitted = refresh_model(old.frame, old.model, old.config)
+    lineage = {"run_date": run_date and run_date.isoformat(), "parent": model_id(old.folder)}
+    fitted = replace(fitted, run=fitted.run | lineage)
+    write_model(folder, fitted.files(), overwrite)
+    return fitted.run

@@ -1,0 +1,35 @@
+"""`gbdtlr score`: a model and rows in, the same rows with their predictions out."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from gbdtlr_spark.model.files import model_id
+from gbdtlr_spark.spark.failures import user_errors
+from gbdtlr_spark.spark.outputs import TableOutput
+from gbdtlr_spark.spark.progress import log
+from gbdtlr_spark.spark.scoring import score_frame
+from gbdtlr_spark.workflows.inputs import check_apart, open_model_and_rows
+
+
+def score(
+    spark: SparkSession,
+    model_path: str,
+    source: str,
+    output: str,
+    *,
+    changes: Mapping[str, Any] | None = None,
+    run_date: date | None = None,
+    overwrite: bool = False,
+    prefix: str = "",
+) -> dict[str, Any]:
+    check_apart(spark, output, "input", source)
+    target = TableOutput(spark, output, overwrite)
+    opened = open_model_and_rows(spark, model_path, source, changes, run_date)
+    check_apart(spark, output, "model", str(opened.folder))
+    log.info("score: writing %s", output)
+    with user_errors():
+        rows = target.write(score_frame(opened.frame, opened.model, prefix))
+    return {"rows": rows, "model": model_id(opened.folder), "output": output}
