@@ -45,7 +45,7 @@ def model_to_files(model: Model) -> dict[str, bytes]:
         "labels": asdict(model.labels),
         "edges": [edges.tolist() for edges in encoder.bins.edges],
         "levels": {"categories": encoder.levels.categories.tolist(), "texts": encoder.levels.texts},
-        "strengths": asdict(model.strengths),
+        "strengths": {name: np.asarray(each).tolist() for name, each in asdict(model.strengths).items()},
         "settings": model.settings,
         "time_formats": model.time_formats,
     }
@@ -78,7 +78,7 @@ def model_from_files(files: Mapping[str, bytes]) -> Model:
         Layout(encoder, Forest(**group("forest"))),
         Labels(tuple(labels["texts"]), labels["type"]),
         Weights(**group("weights")),
-        Strengths(**strengths | {"hashed": tuple(strengths["hashed"])}),
+        Strengths(**{name: np.array(each) if isinstance(each, list) else each for name, each in strengths.items()}),
         description["settings"],
         description["time_formats"],
     )

@@ -1,11 +1,11 @@
 """How strongly each group of weights is held back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from gbdtlr_spark.linear.objective import INTERCEPT, Penalty
+from gbdtlr_spark.linear.objective import Penalty
 from gbdtlr_spark.model.layout import Layout
 
 
@@ -13,30 +13,35 @@ from gbdtlr_spark.model.layout import Layout
 class Strengths:
     """Penalties on the scale of the summed loss, where they are priors and suit any number of rows."""
 
-    numbers: float
-    smoothness: float  # on the difference between neighbouring bins
+    numbers: np.ndarray  # for each number, on its bins
+    smoothness: np.ndarray  # for each number, on the steps between its neighbouring bins
+    hashed: np.ndarray  # for each id and cross
     leaves: float
     trust: float  # leaves are pulled toward this share of their boosted values, not toward zero
-    hashed: tuple[float, ...]  # for each id and cross
     l1: float = 0.0
 
     @classmethod
     def uniform(cls, strength: float, layout: Layout) -> "Strengths":
-        return cls(strength, 0.0, strength, 0.0, (strength,) * len(layout.encoder.slots))
+        numbers = np.full(len(layout.bin_starts), strength)
+        return cls(numbers, 0 * numbers, np.full(len(layout.encoder.slots), strength), strength, 0.0)
 
-    def scaled(self, factor: float) -> "Strengths":
-        names = ("numbers", "smoothness", "leaves", "l1")
-        scaled = {name: getattr(self, name) * factor for name in names}
-        return replace(self, hashed=tuple(strength * factor for strength in self.hashed), **scaled)
+    def scaled(self, by: float) -> "Strengths":
+        arrays = (self.numbers * by, self.smoothness * by, self.hashed * by)
+        return Strengths(*arrays, self.leaves * by, self.trust, self.l1 * by)
 
     def ridge(self, layout: Layout, columns: np.ndarray) -> np.ndarray:
         """The L2 strength of each column, as (columns, 1). `columns` rise, and lack none before the slots."""
-        ridge = np.empty(len(columns))
-        ridge[: layout.first_leaf], ridge[layout.first_leaf :] = self.numbers, self.leaves
         features = layout.encoder.slots.feature_of(columns[layout.first_slot :] - layout.first_slot)
-        ridge[layout.first_slot :] = np.take(self.hashed, features)
-        ridge[INTERCEPT] = 0.0
-        return ridge[:, None]
+        bins, leaves = self.numbers.repeat(layout.encoder.bins.sizes), np.full(layout.forest.leaf_count, self.leaves)
+        return np.concatenate([[0.0], bins, leaves, self.hashed[features]])[:, None]
+
+    def roughness(self, layout: Layout) -> csr_array:
+        """wᵀRw sums the squared steps between neighbouring bins, each times its number's smoothness."""
+        sizes = layout.encoder.bins.sizes
+        ties = np.append(0.0, self.smoothness.repeat(sizes))  # between each column and the next
+        ties[layout.bin_starts] = ties[layout.bin_starts + sizes - 1] = 0.0  # the missing bin, and the last
+        diagonals = [ties + np.roll(ties, 1), -ties[:-1], -ties[:-1]]
+        return diags_array(diagonals, offsets=[0, 1, -1], shape=(len(ties), len(ties))).tocsr()
 
     def penalty(self, layout: Layout, columns: np.ndarray, boosted: np.ndarray, weight: float) -> Penalty:
         """The penalty for the mean loss of rows of that total weight. `boosted` is (leaves, outputs)."""
@@ -44,14 +49,5 @@ class Strengths:
         if self.trust:
             centre = np.zeros((len(columns), boosted.shape[1]))
             centre[layout.first_leaf : layout.first_slot] = self.trust * boosted
-        coupling = roughness(layout) * (self.smoothness / weight) if self.smoothness else None
+        coupling = self.roughness(layout) / weight if self.smoothness.any() else None
         return Penalty(self.ridge(layout, columns) / weight, self.l1 / weight, centre, coupling)
-
-
-def roughness(layout: Layout) -> csr_array:
-    """wᵀRw sums the squared steps between neighbouring bins. Finer bins are tied more tightly."""
-    ties = np.zeros(layout.first_leaf)  # between each column and the next
-    for start, size in zip(layout.bin_starts, layout.encoder.bins.sizes, strict=True):
-        ties[start + 1 : start + size - 1] = (size - 1) / 16  # the missing bin has no neighbour
-    shape = (len(ties), len(ties))
-    return diags_array([ties + np.roll(ties, 1), -ties[:-1], -ties[:-1]], offsets=[0, 1, -1], shape=shape).tocsr()

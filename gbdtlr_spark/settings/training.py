@@ -30,9 +30,13 @@ class Features(Section):
 
 class Trees(Section):
     backend: Literal["spark", "xgboost"] = Field("spark", description="What grows the trees.")
-    count: Annotated[int, Field(ge=1, le=2000)] | Auto = Field("auto", description="Trees for each class.")
-    depth: Annotated[int, Field(ge=1, le=12)] | Auto = Field("auto", description="The depth of each tree.")
-    step: Annotated[float, Field(gt=0, le=1)] | Auto = Field("auto", description="The boosting step size.")
+    count: Annotated[int, Field(ge=1, le=2000)] | Auto = Field(
+        "auto", description="Trees for each class; `auto` is 50, or 100 where they keep gaining."
+    )
+    depth: Annotated[int, Field(ge=1, le=12)] | Auto = Field(
+        "auto", description="The depth of each tree; `auto` is 5, or 9 where they keep gaining."
+    )
+    step: float = Field(0.3, gt=0, le=1, description="Each tree's step, as a share of a Newton step.")
 
 
 class Linear(Section):

@@ -61,14 +61,13 @@ def describe_run(
 
 
 def _penalties(model: Model, weight: float) -> dict[str, float]:
-    """On the scale of the mean loss, as `linear.l2` is. Ids and crosses show their median."""
-    strengths, layout = model.strengths.scaled(1 / weight), model.layout
-    hashed, is_cross = np.array(strengths.hashed), layout.encoder.slots.is_cross
+    """On the scale of the mean loss, as `linear.l2` is. A group of several features shows its median."""
+    strengths, is_cross = model.strengths.scaled(1 / weight), model.layout.encoder.slots.is_cross
     groups = {
-        name: float(np.median(each))
-        for name, each in (("ids", hashed[~is_cross]), ("crosses", hashed[is_cross]))
-        if len(each)
+        "ids": strengths.hashed[~is_cross],
+        "crosses": strengths.hashed[is_cross],
+        "numbers": strengths.numbers,
+        "smoothness": strengths.smoothness,
     }
-    if layout.encoder.numbers:
-        groups |= {"numbers": strengths.numbers, "smoothness": strengths.smoothness}
-    return groups | {"leaves": strengths.leaves, "trust": strengths.trust, "l1": strengths.l1}
+    medians = {name: float(np.median(each)) for name, each in groups.items() if len(each)}
+    return medians | {"leaves": strengths.leaves, "trust": strengths.trust, "l1": strengths.l1}

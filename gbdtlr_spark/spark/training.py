@@ -20,7 +20,7 @@ from gbdtlr_spark.spark.roles import choose_columns
 from gbdtlr_spark.spark.runs import Fitted, describe_run
 from gbdtlr_spark.spark.sampling import draw_sample
 from gbdtlr_spark.spark.sparsity import walk_l1_path
-from gbdtlr_spark.tuning.boosting import boost, choose_shape
+from gbdtlr_spark.tuning.boosting import boost
 from gbdtlr_spark.tuning.design import Designer
 from gbdtlr_spark.tuning.sample import sample_size
 
@@ -41,15 +41,14 @@ def _fit(frame: DataFrame, config: Config, resume_in: Folder | None, stages: Sta
         sample, examples = draw_sample(examples, size, config.sampling.negative_rate)
         designer = Designer(sample, config, examples.rows, float(examples.targets.weights.sum()))
         check_fits(designer.fewest_weights * designer.outputs, config.linear)
-        shape = choose_shape(config.trees, sample)
         checkpoint = resume_in and Checkpoint(resume_in, config, examples, sample)
 
     with ThreadPoolExecutor(1) as pool:  # the driver would otherwise idle while the trees grow
         without_trees = pool.submit(designer.without_trees)
-        with stages("trees", f"growing trees of depth {shape.depth} on {sample.fit_rows:,} rows"):
+        with stages("trees", f"growing trees on {sample.fit_rows:,} rows"):
             trees = resumed = checkpoint.load() if checkpoint else None
             if trees is None:
-                trees = boost(sample, designer.plain_encoder, shape, backend, config.seed)
+                trees = boost(sample, designer.plain_encoder, config.trees, backend, config.seed)
                 if checkpoint:
                     checkpoint.save(trees)
             else:
@@ -79,8 +78,8 @@ def _fit(frame: DataFrame, config: Config, resume_in: Folder | None, stages: Sta
         run = describe_run(model, examples, sample, linear.columns, validated, final)
     run["trees"] |= {
         "backend": config.trees.backend,
-        "depth": shape.depth,
-        "step": shape.step,
+        "depth": trees.forest.depth,
+        "step": config.trees.step,
         "resumed": bool(resumed),
     }
     return Fitted(

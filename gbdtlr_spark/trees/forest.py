@@ -76,6 +76,14 @@ class Forest:
         return np.where(self.feature == LEAF, np.arange(len(order)), right)
 
     @cached_property
+    def depth(self) -> int:
+        """The most splits on the way to any leaf."""
+        depth, level = 0, self.roots
+        while len(level := level[self.feature[level] != LEAF]):
+            depth, level = depth + 1, np.concatenate([level + 1, self.right[level]])
+        return depth
+
+    @cached_property
     def leaves_before(self) -> np.ndarray:
         """For a leaf's node, this is its number in the whole forest."""
         is_leaf = self.feature == LEAF
@@ -145,9 +153,7 @@ class _AllNodes:
         self.table_lasts = forest.table_size[splits[self.plain :]].astype(np.intp) - 1
         self.stay = np.arange(len(order))[None, :]
         self.first_leaves = len(splits) + forest.leaf_starts
-        self.depth, level = 0, forest.roots
-        while len(level := level[forest.feature[level] != LEAF]):
-            self.depth, level = self.depth + 1, np.concatenate([level + 1, forest.right[level]])
+        self.depth = forest.depth
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         values = inputs.T.take(self.features, axis=1)

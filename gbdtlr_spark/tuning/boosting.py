@@ -5,14 +5,12 @@ trees still miss (local case-control sampling; Fithian and Hastie 2014). So the 
 classes, later ones see mostly hard rows, and no round builds a lineage that needs a checkpoint directory.
 """
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Protocol
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from gbdtlr_spark.features.encoder import Encoder
 from gbdtlr_spark.linear.loss import loss_and_slope
@@ -22,7 +20,9 @@ from gbdtlr_spark.tuning.sample import Sample
 
 _ROUND_ROWS = 50_000
 _LEAF_RIDGE = 10.0
-_WORTH_A_ROUND = 0.005  # of the validation loss
+_TREES, _ALL_CLASSES_TREES = 50, 400
+_DEPTH, _DEEP = 5, 9
+_STEEP = 0.035  # the share of the validation loss that the last ten trees removed
 _CLASSES_AT_ONCE = 4
 
 
@@ -38,22 +38,21 @@ class Round:
     depth: int
     step: float  # as a share of a Newton step
     seed: int
-    feature_share: float
-    leaf_rows: int
+
+    @property
+    def feature_share(self) -> float:
+        """How many of the features each split may choose from."""
+        return 0.5 if len(self.inputs) > 4 else 1.0
+
+    @property
+    def leaf_rows(self) -> int:
+        return int(np.clip(len(self.labels) // 100, 1, 10))
 
 
 class Backend(Protocol):
     trees_per_round: int
 
     def grow(self, round: Round) -> Forest: ...
-
-
-@dataclass(frozen=True)
-class Shape:
-    count: int  # for each class
-    depth: int
-    step: float
-    may_stop: bool
 
 
 @dataclass(frozen=True)
@@ -74,80 +73,75 @@ class Boosted:
         return margins.T
 
 
-def choose_shape(trees: Trees, sample: Sample) -> Shape:
-    classes = len(sample.rates)
-    count = 50 if trees.count == "auto" else trees.count
-    depth = 5 if trees.depth == "auto" else trees.depth
-    step = 0.3 if trees.step == "auto" else trees.step
-    return Shape(count, depth, step, trees.count == "auto" and sample.has_held_rows)
-
-
-def boost(sample: Sample, encoder: Encoder, shape: Shape, backend: Backend, seed: int) -> Boosted:
+def boost(sample: Sample, encoder: Encoder, trees: Trees, backend: Backend, seed: int) -> Boosted:
     """One run of trees for two classes; past two, one for each class against the rest."""
     inputs = encoder.encode(sample.rows).tree_inputs
     arities = {len(encoder.numbers) + place: size for place, size in enumerate(encoder.levels.sizes)}
-    targets = [1] if len(sample.rates) == 2 else list(range(len(sample.rates)))
-    one_class: Callable[[int], Forest] = partial(_boost_class, sample, inputs, arities, shape, backend, seed)
-    with ThreadPoolExecutor(_CLASSES_AT_ONCE) as pool:  # a backend mostly waits for its many small jobs
-        forests = list(pool.map(one_class, targets)) if len(targets) > 1 else [one_class(1)]
+
+    def one_class(target: int) -> Forest:
+        return _Run(sample, inputs, target, trees.step).grow(trees, arities, backend, seed)
+
+    if len(sample.rates) == 2:
+        forests = [one_class(1)]
+    else:
+        with ThreadPoolExecutor(_CLASSES_AT_ONCE) as pool:  # a backend mostly waits for its many small jobs
+            forests = list(pool.map(one_class, range(len(sample.rates))))
     return Boosted(Forest.joined(forests), np.repeat(np.arange(len(forests)), [len(each) for each in forests]))
 
 
-def _boost_class(
-    sample: Sample, inputs: np.ndarray, arities: dict[int, int], shape: Shape, backend: Backend, seed: int, target: int
-) -> Forest:
-    labels, fit, held = (sample.labels == target).astype(np.uint8), sample.fit, sample.held
-    rate = np.average(labels[fit], weights=sample.weights[fit])
-    if not (0 < rate < 1 and (inputs[:, fit] != inputs[:, :1]).any()):
-        return Forest.joined([])  # nothing to tell apart, or nothing to split on
-    margins, forests, loss = np.full(len(sample), np.log(rate / (1 - rate))), [], np.inf
-    random = np.random.default_rng([seed, target])
-    for grown in range(0, shape.count, backend.trees_per_round):
-        hardness = (sample.weights * np.abs(labels - expit(margins)))[fit] + 1e-12
-        chances = _chances(hardness)
-        rows = np.flatnonzero(random.random(len(chances)) < chances)
-        weights = hardness[rows] / chances[rows]
-        count = min(backend.trees_per_round, shape.count - grown)
-        task = Round(
-            inputs[:, rows],
-            arities,
-            labels[rows],
-            weights / weights.mean(),
-            count,
-            shape.depth,
-            shape.step,
-            int(random.integers(2**31)),
-            0.5 if len(inputs) > 4 else 1.0,
-            int(np.clip(len(rows) // 100, 1, 10)),
-        )
-        forests.append(_refit_leaves(backend.grow(task), inputs, labels, sample, margins, shape.step))
-        if shape.may_stop:
-            before, loss = loss, loss_and_slope(margins[held, None], labels[held])[0] @ sample.weights[held]
-            if loss > (1 - _WORTH_A_ROUND) * before:
-                break
-    return Forest.joined(forests)
+class _Run:
+    """One class's trees so far: their margins, and the validation loss after each."""
 
+    def __init__(self, sample: Sample, inputs: np.ndarray, target: int, step: float) -> None:
+        self.sample, self.inputs, self.target, self.step = sample, inputs, target, step
+        self.labels = (sample.labels == target).astype(np.uint8)
+        self.rate = np.average(self.labels[sample.fit], weights=sample.weights[sample.fit])
+        self.margins = np.full(len(sample), logit(self.rate))
+        self.losses: list[float] = []
 
-def _chances(hardness: np.ndarray) -> np.ndarray:
-    """Proportional to hardness, at most 1, and adding up to about a round's rows."""
-    chances = np.ones(len(hardness))
-    if len(hardness) > _ROUND_ROWS:
-        scale = _ROUND_ROWS / hardness.sum()
-        for _ in range(10):
+    def grow(self, trees: Trees, arities: dict[int, int], backend: Backend, seed: int) -> Forest:
+        if not (0 < self.rate < 1 and (self.inputs[:, self.sample.fit] != self.inputs[:, :1]).any()):
+            return Forest.joined([])  # nothing to tell apart, or nothing to split on
+        random, forests = np.random.default_rng([seed, self.target]), []
+        while (count := min(self._trees_left(trees), backend.trees_per_round)) > 0:
+            depth = (_DEEP if self._is_steep() else _DEPTH) if trees.depth == "auto" else trees.depth
+            rows, weights = self._hard_rows(random)
+            inputs, labels, own_seed = self.inputs[:, rows], self.labels[rows], int(random.integers(2**31))
+            forests.append(
+                self._add(backend.grow(Round(inputs, arities, labels, weights, count, depth, self.step, own_seed)))
+            )
+        return Forest.joined(forests)
+
+    def _trees_left(self, trees: Trees) -> int:
+        """The linear stage mends what noisy data leaves unfinished, so only a steep curve earns more trees."""
+        grown, classes = len(self.losses), len(self.sample.rates)
+        if trees.count != "auto":
+            return trees.count - grown
+        usual = int(np.clip(_ALL_CLASSES_TREES // classes, 10, _TREES))
+        return (2 * usual if classes == 2 and grown >= usual and self._is_steep() else usual) - grown
+
+    def _is_steep(self) -> bool:
+        return len(self.losses) > 10 and self.losses[-1] < (1 - _STEEP) * self.losses[-11]
+
+    def _hard_rows(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """About a round's rows, drawn in proportion to |y − p|, and the weights that complete that proportion."""
+        hardness = (self.sample.weights * np.abs(self.labels - expit(self.margins)))[self.sample.fit] + 1e-12
+        chances, scale = np.ones(len(hardness)), _ROUND_ROWS / hardness.sum()
+        for _ in range(10 if len(hardness) > _ROUND_ROWS else 0):
             chances = np.minimum(1.0, scale * hardness)
             scale *= _ROUND_ROWS / chances.sum()
-    return chances
+        rows = np.flatnonzero(random.random(len(chances)) < chances)
+        weights = hardness[rows] / chances[rows]
+        return rows, weights / weights.mean()
 
-
-def _refit_leaves(
-    forest: Forest, inputs: np.ndarray, labels: np.ndarray, sample: Sample, margins: np.ndarray, step: float
-) -> Forest:
-    """Give each leaf a shrunken Newton step on all fitting rows, and add the trees to `margins`."""
-    fit, values = sample.fit, []
-    for leaves, size in zip(forest.leaves(inputs), forest.leaf_sizes, strict=True):
-        leaves, p = leaves.astype(np.intp), expit(margins[fit])
-        gain = np.bincount(leaves[fit], sample.weights[fit] * (labels[fit] - p), size)
-        bend = np.bincount(leaves[fit], sample.weights[fit] * p * (1 - p), size)
-        values.append(step * np.clip(gain / (bend + _LEAF_RIDGE), -4, 4))
-        margins += values[-1].take(leaves)
-    return replace(forest, values=np.concatenate(values))
+    def _add(self, forest: Forest) -> Forest:
+        """Give each leaf a shrunken Newton step on all fitting rows, which a backend never sees together."""
+        fit, held, weights, values = self.sample.fit, self.sample.held, self.sample.weights, []
+        for leaves, size in zip(forest.leaves(self.inputs), forest.leaf_sizes, strict=True):
+            leaves, p = leaves.astype(np.intp), expit(self.margins[fit])
+            gain = np.bincount(leaves[fit], weights[fit] * (self.labels[fit] - p), size)
+            bend = np.bincount(leaves[fit], weights[fit] * p * (1 - p), size)
+            values.append(self.step * np.clip(gain / (bend + _LEAF_RIDGE), -4, 4))
+            self.margins += values[-1].take(leaves)
+            self.losses.append(float(loss_and_slope(self.margins[held, None], self.labels[held])[0] @ weights[held]))
+        return replace(forest, values=np.concatenate(values))

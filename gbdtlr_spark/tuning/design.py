@@ -35,6 +35,8 @@ class Linear:
     """The model without its trees."""
 
     encoder: Encoder
+    strengths: Strengths
+    coefficients: np.ndarray
     held_margins: np.ndarray
     columns: list[dict[str, Any]]
 
@@ -81,10 +83,10 @@ class Designer:
     def _treeless(self, encoder: Encoder) -> LocalFit:
         return LocalFit(self.sample, Layout(encoder, Forest.joined([])), np.zeros((0, self.outputs)))
 
-    def _tuned(self, local: LocalFit) -> Strengths:
+    def _tuned(self, local: LocalFit, without_trees: Strengths | None = None) -> Strengths:
         l2 = self.config.linear.l2
         if l2 == "auto":
-            return search_strengths(local)
+            return search_strengths(local, without_trees)
         strengths = Strengths.uniform(l2 * self.total_weight, local.layout)
         local.solve(strengths, tolerance=1e-3)
         return strengths
@@ -98,13 +100,14 @@ class Designer:
             views = [Cells.of(keys) for keys in self.views[:-1, sample.fit]]
             encoder = self._encoder(choose_crosses(base, views, -entropies, self.config.features.crosses))
         local = self._treeless(encoder)
-        self._tuned(local)
-        return Linear(encoder, self._held_margins(local), describe_columns(sample, encoder, entropies))
+        strengths, columns = self._tuned(local), describe_columns(sample, encoder, entropies)
+        return Linear(encoder, strengths, local.coefficients, self._held_margins(local), columns)
 
     def with_trees(self, linear: Linear, trees: Boosted) -> Design:
         sample, layout = self.sample, Layout(linear.encoder, trees.forest)
         local = LocalFit(sample, layout, trees.leaf_values(self.outputs))
-        strengths = self._tuned(local)
+        local.coefficients = np.insert(linear.coefficients, [layout.first_leaf], 0 * local.boosted, axis=0)
+        strengths = self._tuned(local, linear.strengths)
         parts = {}
         if sample.has_held_rows:
             inputs = self.plain_encoder.encode(sample.rows[sample.held]).tree_inputs

@@ -1,6 +1,7 @@
 """The linear stage on the sample alone, in the driver's memory."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,6 +33,18 @@ class LocalFit:
         totals = np.bincount(self.fit.labels, self.fit.weights, len(sample.rates))
         self.coefficients[INTERCEPT] = constant_margins(totals) - sample.offsets[0]
         self.curvature: Curvature | None = None
+
+    @cached_property
+    def slot_features(self) -> np.ndarray:
+        """The id or cross that each hashed column belongs to."""
+        first = self.layout.first_slot
+        return self.layout.encoder.slots.feature_of(self.columns[first:] - first)
+
+    @property
+    def evidence(self) -> np.ndarray:
+        """The summed loss's curvature along each weight."""
+        assert self.curvature is not None
+        return self.curvature.diagonal * self.weight
 
     def penalty(self, strengths: Strengths) -> Penalty:
         return strengths.penalty(self.layout, self.columns, self.boosted, self.weight)

@@ -5,57 +5,64 @@ loss) gives the slope −vᵀδ for every penalty. Each then moves against its s
 halves when the sign flips (Rprop).
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from gbdtlr_spark.linear.loss import hessian_product, predictions
-from gbdtlr_spark.linear.objective import INTERCEPT
 from gbdtlr_spark.model.layout import Layout
-from gbdtlr_spark.model.strengths import Strengths, roughness
+from gbdtlr_spark.model.strengths import Strengths
+from gbdtlr_spark.tuning.balancing import hashed_factors, number_factors
 from gbdtlr_spark.tuning.local_fit import LocalFit
 
-ROUNDS = 7
-_BALANCING_ROUNDS = 4
-_WIDEST_RATIO = 30.0
-
-# Logarithms of the strengths for numbers, smoothness, leaves, ids and crosses; then the trust itself.
-_START = np.array([*np.log([10.0, 30.0, 300.0, 10.0, 20.0]), 0.4])
-_FIRST_STEPS = np.array([1.0, 1.0, 1.0, 0.7, 0.7, 0.2])
-_LOWEST = np.array([*np.log([0.03, 0.03, 0.1, 0.03, 0.3]), 0.0])
-_HIGHEST = np.array([*np.log([1e5] * 5), 1.2])
+_ROUNDS = 6
+_WEAKEST, _STRONGEST, _MOST_TRUST = 0.03, 1e6, 1.2
+_WEAKEST_ON_BINS = 0.2  # a rarely missing number has only this between it and an infinite weight
+# In logarithms for numbers, smoothness, ids, crosses and leaves; then in the trust itself.
+_FIRST_STEPS = np.array([0.8, 0.8, 0.6, 0.6, 1.2, 0.2])
+_LATER_STEPS = _FIRST_STEPS * [0.5, 0.5, 0.4, 0.4, 1, 1]
 
 
 def default_strengths(layout: Layout) -> Strengths:
-    return _strengths(_START, np.ones(len(layout.encoder.slots)), layout)
+    sizes, hashed = layout.encoder.bins.sizes, np.where(layout.encoder.slots.is_cross, 20.0, 10.0)
+    return Strengths(np.full(len(sizes), 5.0), 1.0 * sizes, hashed, leaves=300.0, trust=0.4)
 
 
-def _strengths(knobs: np.ndarray, ratios: np.ndarray, layout: Layout) -> Strengths:
-    numbers, smoothness, leaves, ids, crosses = np.exp(knobs[:-1]).tolist()
-    hashed = ratios * np.where(layout.encoder.slots.is_cross, crosses, ids)
-    return Strengths(numbers, smoothness, leaves, float(knobs[-1]), tuple(hashed.tolist()))
-
-
-def search_strengths(local: LocalFit, rounds: int = ROUNDS) -> Strengths:
+def search_strengths(local: LocalFit, without_trees: Strengths | None) -> Strengths:
     """Leaves `local` at the solution for the strengths that it returns."""
-    layout = local.layout
-    knobs, steps, last_signs = _START, _FIRST_STEPS, np.zeros(len(_START))
-    ratios, tried = np.ones(len(layout.encoder.slots)), []
-    for round in range(rounds if len(local.held) else 1):
-        strengths = _strengths(knobs, ratios, layout)
-        local.solve(strengths)
-        if not len(local.held):
-            return strengths
+    strengths = without_trees or default_strengths(local.layout)
+    steps, last_signs, tried = _LATER_STEPS if without_trees else _FIRST_STEPS, np.zeros(len(_FIRST_STEPS)), []
+    local.solve(strengths)
+    if not len(local.held):
+        return strengths
+    for round in range(_ROUNDS):
         loss, gradient = local.held_loss()
         tried.append((loss, strengths, local.coefficients))
-        if round == rounds - 1:
-            break
-        signs = np.sign(_slopes(local, strengths, gradient))
-        steps = steps * np.select([signs * last_signs > 0, signs * last_signs < 0], [1.2, 0.5], 1.0)
-        knobs, last_signs = np.clip(knobs - signs * steps, _LOWEST, _HIGHEST), signs
-        if round < _BALANCING_ROUNDS:
-            ratios = _balanced(local, strengths, ratios)
+        if round < _ROUNDS - 1:
+            signs = np.sign(_slopes(local, strengths, gradient))
+            steps = steps * np.select([signs * last_signs > 0, signs * last_signs < 0], [1.2, 0.5], 1.0)
+            strengths, last_signs = _moved(local, strengths, -signs * steps, balance=without_trees is None), signs
+            local.solve(strengths)
     _, strengths, local.coefficients = min(tried, key=lambda each: each[0])
     return strengths
+
+
+def _moved(local: LocalFit, old: Strengths, moves: np.ndarray, balance: bool) -> Strengths:
+    numbers, smoothness, ids, crosses, leaves = np.exp(moves[:-1])
+    hashed = np.where(local.layout.encoder.slots.is_cross, crosses, ids)
+    if balance:  # not beside leaves, which were grown on these rows and would take the credit
+        for_numbers, for_smoothness = number_factors(local, old)
+        numbers, smoothness = numbers * for_numbers, smoothness * for_smoothness
+        hashed = hashed * hashed_factors(local, old)
+    return replace(
+        old,
+        numbers=np.clip(old.numbers * numbers, _WEAKEST_ON_BINS, _STRONGEST),
+        smoothness=np.clip(old.smoothness * smoothness, _WEAKEST, _STRONGEST),
+        hashed=np.clip(old.hashed * hashed, _WEAKEST, _STRONGEST),
+        leaves=float(np.clip(old.leaves * leaves, _WEAKEST, _STRONGEST)),
+        trust=float(np.clip(old.trust + moves[-1], 0.0, _MOST_TRUST)),
+    )
 
 
 def _slopes(local: LocalFit, strengths: Strengths, held_gradient: np.ndarray) -> np.ndarray:
@@ -75,33 +82,7 @@ def _slopes(local: LocalFit, strengths: Strengths, held_gradient: np.ndarray) ->
 
     bins, leaves = slice(0, layout.first_leaf), slice(layout.first_leaf, layout.first_slot)
     by_column = (v * penalty.l2 * (w if penalty.centre is None else w - penalty.centre)).sum(axis=1)
-    by_kind = np.bincount(layout.encoder.slots.is_cross[_features(local)], by_column[layout.first_slot :], 2)
-    smoothness = np.vdot(v[bins], roughness(layout) @ w[bins])
+    by_kind = np.bincount(layout.encoder.slots.is_cross[local.slot_features], by_column[layout.first_slot :], 2)
+    smoothness = np.vdot(v[bins], strengths.roughness(layout) @ w[bins])
     trust = -np.vdot(v[leaves], local.boosted)
-    return -np.array(
-        [by_column[INTERCEPT + 1 : layout.first_leaf].sum(), smoothness, by_column[leaves].sum(), *by_kind, trust]
-    )
-
-
-def _features(local: LocalFit) -> np.ndarray:
-    first = local.layout.first_slot
-    return local.layout.encoder.slots.feature_of(local.columns[first:] - first)
-
-
-def _balanced(local: LocalFit, strengths: Strengths, ratios: np.ndarray) -> np.ndarray:
-    """Within ids and within crosses, hold each feature back by how little it has shown (MacKay's update).
-
-    This reads only fitting rows, so the validation rows choose six numbers however many columns there are.
-    """
-    assert local.curvature is not None
-    first, features, current = local.layout.first_slot, _features(local), np.array(strengths.hashed)
-    evidence = local.curvature.diagonal[first:] * local.weight
-    settled = np.bincount(features, (evidence / (evidence + current[features, None])).sum(axis=1), len(current))
-    squares = np.bincount(features, (local.coefficients[first:] ** 2).sum(axis=1), len(current)) * current
-    ratios = ratios.copy()
-    for kind in (False, True):
-        group = local.layout.encoder.slots.is_cross == kind
-        if squares[group].sum() > 0:
-            typical = squares[group].sum() / settled[group].sum()
-            ratios[group] *= (settled[group] + 2) / (squares[group] / typical + 2)
-    return np.clip(ratios, 1 / _WIDEST_RATIO, _WIDEST_RATIO)
+    return -np.array([by_column[bins].sum(), smoothness, *by_kind, by_column[leaves].sum(), trust])
