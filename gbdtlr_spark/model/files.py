@@ -12,6 +12,7 @@ from gbdtlr_spark.model.value import Model
 
 MANIFEST, RUN, REPORT = "manifest.json", "run.json", "report.html"
 CHECKPOINT = "trees.checkpoint"  # the finished trees of a run that has not written its model yet
+STAGE_METADATA = "metadata"  # the Params that a pyspark.ml save puts beside the model's own files
 
 _FILES = (DESCRIPTION, ARRAYS, RUN, REPORT)
 _RESTORE = "Copy the whole model folder again, or train the model again."
@@ -24,7 +25,8 @@ def is_model(folder: Folder) -> bool:
 def check_writable(folder: Folder, overwrite: bool) -> None:
     """Refuse to replace a model without leave, and ever to write among files that are not a model's."""
     names = [name for name in folder.names() if not is_unfinished(name)]
-    if foreign := [name for name in names if name not in (*_FILES, MANIFEST, CHECKPOINT)]:
+    own = [*_FILES, MANIFEST, CHECKPOINT, *([STAGE_METADATA] if DESCRIPTION in names else [])]
+    if foreign := [name for name in names if name not in own]:
         raise UserError(
             f"The output {str(folder)!r} holds {listing(foreign, 3)}, so it is not a model folder, and it was "
             "left alone. Choose a new or empty folder."
@@ -50,11 +52,11 @@ def write_model(folder: Folder, files: Mapping[str, bytes], overwrite: bool = Fa
 
 
 def copy_model(source: Folder, target: Folder) -> None:
-    write_model(target, _checked_files(source))
+    write_model(target, checked_files(source))
 
 
 def load_model(folder: Folder) -> Model:
-    return model_from_files(_checked_files(folder))
+    return model_from_files(checked_files(folder))
 
 
 def read_run(folder: Folder) -> dict[str, Any]:
@@ -66,7 +68,7 @@ def model_id(folder: Folder) -> str:
     return sha256(json_bytes(_checksums(folder))).hexdigest()[:16]
 
 
-def _checked_files(folder: Folder) -> dict[str, bytes]:
+def checked_files(folder: Folder) -> dict[str, bytes]:
     checksums = _checksums(folder)
     return {name: _checked(folder, name, checksums) for name in checksums} | {MANIFEST: folder.read(MANIFEST)}
 
