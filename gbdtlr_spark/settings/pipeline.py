@@ -1,7 +1,52 @@
 """The daily loop."""
 
+from pydantic import Field
+
 from gbdtlr_spark.settings.section import Section
 
 
+class Gate(Section):
+    """What a candidate must achieve on the run date's rows."""
+
+    ne_tolerance: float = Field(
+        0.0, ge=0, description="How much higher than the current model's a candidate's NE may be, as a share."
+    )
+    calibration_factor: float = Field(
+        1.25, gt=1, description="Predicted over observed positives must lie within this factor of 1."
+    )
+
+
+class Guards(Section):
+    """How far a day may stray from a usual day before its rows are refused."""
+
+    min_volume: float = Field(0.25, ge=0, le=1, description="The fewest rows, as a share of a usual day's.")
+    rate_factor: float = Field(
+        2.0, gt=1, description="The rate of each label must lie within this factor of a usual day's."
+    )
+    max_missing_rise: float = Field(
+        0.2, ge=0, le=1, description="How much the share of missing values in a column may rise."
+    )
+
+
+class Airflow(Section):
+    """Read by the DAG alone, which needs all four."""
+
+    connection: str | None = Field(None, description="The Airflow connection that names the Spark master.")
+    schedule: str | None = Field(None, description="A daily cron line in UTC. A run takes the day before.")
+    ready: str | None = Field(
+        None, description="The file that marks a day complete, with `{date}` or `{yyyymmdd}` in its path."
+    )
+    wait_hours: float | None = Field(None, gt=0, description="How long to wait for that file.")
+
+
 class Pipeline(Section):
-    pass
+    registry: str | None = Field(None, description="The folder of model versions that the loop keeps.")
+    retrain_days: int = Field(7, ge=1, description="Grow new trees once they are this many days old.")
+    max_age_days: int = Field(
+        3, ge=1, description="The current model is stale if its last day is further than this from the run date."
+    )
+    scores: str | None = Field(None, description="Where each run date's scores go; unset, none are written.")
+    score_input: str | None = Field(None, description="The table to score, if it is not `input.path`.")
+    gate: Gate = Gate()
+    guards: Guards = Guards()
+    airflow: Airflow = Airflow()

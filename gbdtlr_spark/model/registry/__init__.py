@@ -8,5 +8,6 @@ only after the whole model is there, so a writer can die at any moment without h
 """
 
 from gbdtlr_spark.model.registry.history import resolve_model
+from gbdtlr_spark.model.registry.versions import Registry, Version
 
-__all__ = ["resolve_model"]
+__all__ = ["Registry", "Version", "resolve_model"]

@@ -1,0 +1,59 @@
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import click
+
+from gbdtlr_spark.cli import options
+from gbdtlr_spark.cli.session import open_session
+from gbdtlr_spark.settings.config import load_config
+
+
+@click.group()
+def command() -> None:
+    """Run one date of the daily loop, as a scheduler does.
+
+    Both steps are safe to repeat. conf/daily.toml is a config to start from, and docs/operations.md the manual.
+    """
+
+
+def _step(function: Callable[..., None]) -> click.Command:
+    decorators = [
+        options.changes,
+        click.option("--attempt", metavar="TEXT", help="A scheduler's token, copied into the step's record."),
+        click.option(
+            "--date",
+            "day",
+            required=True,
+            type=click.DateTime(["%Y-%m-%d"]),
+            metavar="YYYY-MM-DD",
+            help="The latest day whose rows are complete.",
+        ),
+        click.argument("config_path", metavar="CONF.toml"),
+    ]
+    for decorator in decorators:
+        function = decorator(function)
+    return command.command()(function)
+
+
+@_step
+def update(config_path: str, day: datetime, attempt: str | None, changes: dict[str, Any]) -> None:
+    """Retrain or refresh on the days before the date, gate on the date, and promote.
+
+    Prints the outcome as JSON: promoted, rejected (with reasons) or unchanged. All three exit with 0.
+    """
+    config = load_config(config_path).updated(changes)
+    with open_session(config) as spark:
+        from gbdtlr_spark.workflows import daily
+
+        options.print_json(daily.update(spark, config, day.date(), attempt=attempt))
+
+
+@_step
+def score(config_path: str, day: datetime, attempt: str | None, changes: dict[str, Any]) -> None:
+    """Score the date's rows with the current version, into pipeline.scores."""
+    config = load_config(config_path).updated(changes)
+    with open_session(config) as spark:
+        from gbdtlr_spark.workflows import daily
+
+        options.print_json(daily.score_day(spark, config, day.date(), attempt=attempt))

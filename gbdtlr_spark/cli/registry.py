@@ -1,0 +1,105 @@
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gbdtlr_spark.cli import options
+from gbdtlr_spark.cli.session import open_session
+from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.model.registry import Registry, Version, resolve_model
+from gbdtlr_spark.model.store import Folder, LocalFolder
+from gbdtlr_spark.settings.config import Config
+
+_registry = click.argument("path", metavar="REGISTRY")
+
+
+@contextmanager
+def _folders(paths: list[str], changes: dict[str, Any]) -> Iterator[Callable[[str], Folder]]:
+    """Plain paths need no JVM. Under spark-submit they mean the cluster's file system, as for every job."""
+    config = Config().updated(changes)
+    if config.spark or "PYSPARK_GATEWAY_PORT" in os.environ or any(":/" in path for path in paths):
+        from gbdtlr_spark.spark.files import HadoopFolder
+
+        with open_session(config) as spark:
+            yield lambda path: HadoopFolder(spark, path)
+        return
+    try:
+        yield lambda path: LocalFolder(Path(path))
+    except OSError as error:
+        raise UserError(
+            f"Cannot use {error.filename!r}: {error.strerror}. Check the path and its permissions."
+        ) from None
+
+
+@click.group()
+def command() -> None:
+    """Keep model versions in a folder, one of them current.
+
+    Every --model takes a registry, and means its current version.
+    """
+
+
+@command.command("list")
+@_registry
+@click.option("--json", "as_json", is_flag=True, help="Print everything that is on record, as JSON.")
+@options.changes
+def list_versions(path: str, as_json: bool, changes: dict[str, Any]) -> None:
+    """Show the versions, oldest first, with their lineage and their NE at the gate."""
+    with _folders([path], changes) as folder:
+        versions = Registry(folder(path)).versions()
+    if not versions:
+        raise UserError(f"There are no versions in {path!r}. Check the path, or add one with `registry add`.")
+    if as_json:
+        click.echo(json.dumps([asdict(version) for version in versions], indent=2, default=str))
+        return
+    lines = [["version", "status", "trees", "refreshed from", "gate NE", "added"], *map(_cells, versions)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _cells(version: Version) -> list[str]:
+    entropy = version.evidence.get("metrics", {}).get("normalized_entropy")
+    cells = [version.name, version.status, version.trees_day, version.parent, entropy and f"{entropy:.4f}"]
+    return [str(cell or "-") for cell in [*cells, version.added]]
+
+
+@command.command()
+@_registry
+@options.model
+@click.option("--promote", "serve", is_flag=True, help="Also make it current, without the gate.")
+@options.changes
+def add(path: str, model_path: str, serve: bool, changes: dict[str, Any]) -> None:
+    """Copy a model in, and print its version. This starts a registry, if there is none."""
+    with _folders([path, model_path], changes) as folder:
+        registry = Registry(folder(path))
+        version = registry.add(resolve_model(folder(model_path)))
+        if serve:
+            registry.promote(version)
+    click.echo(version)
+
+
+@command.command()
+@_registry
+@click.argument("version")
+@options.changes
+def promote(path: str, version: str, changes: dict[str, Any]) -> None:
+    """Make a version current, without the gate."""
+    with _folders([path], changes) as folder:
+        Registry(folder(path)).promote(version)
+    click.echo(version)
+
+
+@command.command()
+@_registry
+@options.changes
+def rollback(path: str, changes: dict[str, Any]) -> None:
+    """Withdraw the current version, and print the earlier one that is served again."""
+    with _folders([path], changes) as folder:
+        version = Registry(folder(path)).roll_back()
+    click.echo(version)

@@ -1,0 +1,131 @@
+"""`gbdtlr backtest`: replay a log day by day, to see what refreshing and retraining are worth."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import date
+from time import perf_counter
+from typing import Any
+
+from matplotlib.figure import Figure
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
+
+from gbdtlr_spark.errors import UserError, listing
+from gbdtlr_spark.model.format import json_bytes
+from gbdtlr_spark.model.store import Folder, is_unfinished
+from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.spark.evaluation import evaluate_frame
+from gbdtlr_spark.spark.files import HadoopFolder
+from gbdtlr_spark.spark.health import day_column, health_by_day, on_days
+from gbdtlr_spark.spark.progress import log
+from gbdtlr_spark.spark.reading import read_table
+from gbdtlr_spark.spark.refreshing import refresh_model
+from gbdtlr_spark.spark.training import fit_model
+from gbdtlr_spark.workflows.daily.guards import guard_failures, usual_day
+from gbdtlr_spark.workflows.inputs import check_apart
+
+POLICIES = {"never": "never updated", "refresh": "refreshed daily", "retrain": "retrained daily"}
+RESULTS, PLOT = "backtest.json", "backtest.png"
+
+_USUAL_TEST_DAYS = 7
+
+
+@dataclass(frozen=True)
+class DayResult:
+    day: str
+    rows: int
+    normalized_entropy: dict[str, float | None]  # by policy
+    seconds: dict[str, float]  # by policy: what its update for this day took
+
+
+def backtest(
+    spark: SparkSession,
+    config: Config,
+    source: str,
+    output: str,
+    *,
+    test_days: int | None = None,
+    overwrite: bool = False,
+) -> list[DayResult]:
+    """Tests on each of the log's last days, with models that have seen earlier days only."""
+    folder = HadoopFolder(spark, output)
+    check_apart(spark, output, "input", source)
+    _check_writable(folder, overwrite)
+    frame = read_table(spark, source, config).frame
+    names = _sound_days(frame, config)
+    days = list(names)
+    test_days = test_days or max(2, min(_USUAL_TEST_DAYS, len(days) // 2))
+    if test_days >= len(days):
+        raise UserError(
+            f"Testing on {test_days} days needs at least {test_days + 1} sound days in window.column "
+            f"{config.window.column!r}, but there are {len(days)}. Give a longer log, or lower --test-days."
+        )
+    results = _replay(frame, config, names, first_test=len(days) - test_days)
+    folder.write(PLOT, _plot(results))
+    folder.write(RESULTS, json_bytes([asdict(result) for result in results]))
+    return results
+
+
+def _check_writable(folder: Folder, overwrite: bool) -> None:
+    names = {name for name in folder.names() if not is_unfinished(name)}
+    if foreign := sorted(names - {RESULTS, PLOT}):
+        raise UserError(f"The output {str(folder)!r} holds {listing(foreign, 3)}. Choose a new or empty folder.")
+    if RESULTS in names and not overwrite:
+        raise UserError(f"There is a backtest in {str(folder)!r}. Choose another output, or pass --overwrite.")
+
+
+def _sound_days(frame: DataFrame, config: Config) -> dict[date, str]:
+    """The days that the daily loop's guards would pass, each with its name."""
+    health = health_by_day(frame, config)
+    usual, names = usual_day(health.values()), {}
+    is_whole = isinstance(frame.schema[day_column(frame, config)].dataType, T.IntegralType)
+    for day, measures in health.items():
+        # A log that numbers its days from 0 is read as starting in 1970, but is not shown so.
+        name = str((day - date(1970, 1, 1)).days) if is_whole and day.year < 1980 else day.isoformat()
+        if failures := guard_failures(measures, usual, config.pipeline.guards):
+            log.warning("Leaving out day %s: %s.", name, "; ".join(failures))
+        else:
+            names[day] = name
+    return names
+
+
+def _replay(frame: DataFrame, config: Config, names: dict[date, str], first_test: int) -> list[DayResult]:
+    days, results = list(names), []
+    for place in range(first_test, len(days)):
+        day, started = days[place], perf_counter()
+        log.info("backtest: day %s, %d of %d", names[day], place - first_test + 1, len(days) - first_test)
+        retrained = fit_model(on_days(frame, config, days[:place][-config.window.days :]), config).model
+        seconds = {"retrain": perf_counter() - started}
+        if place == first_test:  # the three policies start from one model
+            models = dict.fromkeys(POLICIES, retrained)
+            seconds = dict.fromkeys(POLICIES, seconds["retrain"])
+        else:
+            started = perf_counter()
+            refreshed = refresh_model(on_days(frame, config, [days[place - 1]]), models["refresh"], config).model
+            models |= {"refresh": refreshed, "retrain": retrained}
+            seconds |= {"never": 0.0, "refresh": perf_counter() - started}
+
+        rows, measured = on_days(frame, config, [day]), dict[int, dict[str, Any]]()
+        for model in models.values():
+            if id(model) not in measured:
+                measured[id(model)] = evaluate_frame(rows, model, config)
+        entropies = {policy: measured[id(model)]["normalized_entropy"] for policy, model in models.items()}
+        results.append(DayResult(names[day], measured[id(retrained)]["rows"], entropies, seconds))
+    return results
+
+
+def _plot(results: Sequence[DayResult]) -> bytes:
+    figure = Figure(figsize=(7, 4), dpi=150, layout="constrained")
+    axes, places = figure.subplots(), range(len(results))
+    for (policy, title), marker in zip(POLICIES.items(), "osD", strict=True):
+        entropies = [result.normalized_entropy[policy] or float("nan") for result in results]
+        axes.plot(places, entropies, marker=marker, label=title)
+    ticks = places[:: 1 + len(results) // 8]
+    axes.set_xticks(ticks, [results[place].day for place in ticks])
+    axes.set(xlabel="test day", ylabel="normalized entropy (lower is better)")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    image = io.BytesIO()
+    figure.savefig(image, format="png")
+    return image.getvalue()

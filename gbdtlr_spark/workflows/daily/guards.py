@@ -1,0 +1,68 @@
+"""Which days are fit to learn from and to judge on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import sqrt
+from statistics import median
+
+from gbdtlr_spark.errors import listing
+from gbdtlr_spark.settings.pipeline import Guards
+from gbdtlr_spark.spark.health import Health
+
+# A count this many standard deviations from the expected one is not luck. Rare labels on small days need it.
+_DEVIATIONS = 4
+
+
+def usual_day(days: Iterable[Health]) -> Health | None:
+    """The median of each measure. Days with one label have no say, so that a long stall never looks usual."""
+    alive = [day for day in days if len(day.label_shares) > 1]
+    if not alive:
+        return None
+    return Health(
+        rows=round(median(day.rows for day in alive)),
+        unlabelled=0,
+        label_shares=_medians([day.label_shares for day in alive]),
+        missing_shares=_medians([day.missing_shares for day in alive]),
+    )
+
+
+def _medians(shares: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    names = dict.fromkeys(name for each in shares for name in each)
+    return {name: median(each.get(name, 0.0) for each in shares) for name in names}
+
+
+def guard_failures(day: Health | None, usual: Health | None, guards: Guards) -> list[str]:
+    """The reasons to distrust a day's rows."""
+    if day is None:
+        return ["there are no rows"]
+    if day.unlabelled:
+        return [f"{day.unlabelled:,} of the {day.rows:,} rows have no label"]
+    if len(day.label_shares) == 1:
+        return [f"every label is {listing(day.label_shares)}, as if the feed of labels had stalled"]
+    if usual is None:
+        return []
+    return [*_volume(day, usual, guards), *_rates(day, usual, guards), *_missing(day, usual, guards)]
+
+
+def _volume(day: Health, usual: Health, guards: Guards) -> Iterable[str]:
+    if day.rows < guards.min_volume * usual.rows:
+        yield f"there are {day.rows:,} rows, against a usual {usual.rows:,} (pipeline.guards.min_volume)"
+
+
+def _rates(day: Health, usual: Health, guards: Guards) -> Iterable[str]:
+    for label, expected in usual.label_shares.items():
+        share = day.label_shares.get(label, 0.0)
+        in_bounds = expected / guards.rate_factor <= share <= expected * guards.rate_factor
+        if not in_bounds and abs(share - expected) > _DEVIATIONS * sqrt(max(expected, share) / day.rows):
+            yield (
+                f"{share:.2%} of the labels are {label!r}, against a usual {expected:.2%} (pipeline.guards.rate_factor)"
+            )
+
+
+def _missing(day: Health, usual: Health, guards: Guards) -> Iterable[str]:
+    for column, share in day.missing_shares.items():
+        expected = usual.missing_shares.get(column, share)  # a new column has no usual share yet
+        if share > expected + guards.max_missing_rise:
+            yield (
+                f"{share:.0%} of {column!r} is missing, against a usual {expected:.0%} "
+                "(pipeline.guards.max_missing_rise)"
+            )

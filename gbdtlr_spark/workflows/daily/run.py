@@ -1,0 +1,57 @@
+"""What the steps of one date's run share."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Self
+
+from pyspark.sql import SparkSession
+
+from gbdtlr_spark.errors import UserError, listing
+from gbdtlr_spark.model.format import json_bytes
+from gbdtlr_spark.model.registry import Registry
+from gbdtlr_spark.model.store import Folder
+from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.spark.files import HadoopFolder
+from gbdtlr_spark.workflows.inputs import check_apart
+
+
+@dataclass(frozen=True)
+class Run:
+    spark: SparkSession
+    config: Config
+    day: date
+    source: str
+    registry: Registry
+
+    @classmethod
+    def open(cls, spark: SparkSession, config: Config, day: date) -> Self:
+        needed = {
+            "input.path": config.input.path,
+            "window.column": config.window.column,
+            "data.label": config.data.label,
+            "pipeline.registry": config.pipeline.registry,
+        }
+        if unset := [key for key, value in needed.items() if not value]:
+            raise UserError(f"The daily loop needs {listing(unset)} in its config. See conf/daily.toml.")
+        source, registry = str(config.input.path), str(config.pipeline.registry)
+        check_apart(spark, registry, "input", source)
+        return cls(spark, config, day, source, Registry(HadoopFolder(spark, registry)))
+
+    @property
+    def folder(self) -> Folder:
+        """Where this date's candidates and records go."""
+        return self.registry.folder / "runs" / self.day.isoformat()
+
+    def changes(self, days: int) -> dict[str, Any]:
+        """The settings in which today's config overrules what an older model remembers."""
+        sections = self.config.model_dump(include={"input", "sampling", "refresh"}, exclude_defaults=True)
+        return sections | {
+            "window": {"column": self.config.window.column, "days": days},
+            "data.label_map": self.config.data.label_map,
+        }
+
+    def record(self, step: str, attempt: str | None, facts: dict[str, Any]) -> dict[str, Any]:
+        """A step's last act. A scheduler knows by its own `attempt` in the file that the step really ended."""
+        record = {"date": self.day.isoformat(), **facts, "attempt": attempt}
+        self.folder.write(f"{step}.json", json_bytes(record))
+        return record

@@ -1,0 +1,24 @@
+"""`gbdtlr daily score`: one date's rows, scored by the current version."""
+
+from datetime import date
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.model.registry import resolve_model
+from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.workflows.daily.run import Run
+from gbdtlr_spark.workflows.score import score
+
+
+def score_day(spark: SparkSession, config: Config, day: date, *, attempt: str | None = None) -> dict[str, Any]:
+    """Writes to a folder named for the date, and replaces that date's earlier scores."""
+    run = Run.open(spark, config, day)
+    if config.pipeline.scores is None:
+        raise UserError("There is nowhere to write scores. Set pipeline.scores to a folder.")
+    model = str(resolve_model(run.registry.folder))
+    source, output = config.pipeline.score_input or run.source, f"{config.pipeline.scores.rstrip('/')}/{day}"
+    result = score(spark, model, source, output, changes=run.changes(days=1), run_date=day, overwrite=True)
+    facts = {"current": model.rpartition("/")[2], "rows": result["rows"], "output": output}
+    return run.record("score", attempt, facts)

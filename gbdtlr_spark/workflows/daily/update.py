@@ -1,0 +1,114 @@
+"""`gbdtlr daily update`: bring a registry's current model up to a date, if that is safe."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import date, timedelta
+from typing import Any, Literal
+
+from pyspark.sql import SparkSession
+
+from gbdtlr_spark.model.registry import Version
+from gbdtlr_spark.model.store import Folder
+from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.spark.health import Health, health_by_day
+from gbdtlr_spark.spark.progress import log
+from gbdtlr_spark.spark.reading import read_table
+from gbdtlr_spark.workflows.daily.candidates import refresh, retrain
+from gbdtlr_spark.workflows.daily.gate import gate_failures
+from gbdtlr_spark.workflows.daily.guards import guard_failures, usual_day
+from gbdtlr_spark.workflows.daily.plan import Plan, plans_for
+from gbdtlr_spark.workflows.daily.promotion import approve, promote_approved
+from gbdtlr_spark.workflows.daily.run import Run
+from gbdtlr_spark.workflows.evaluate import evaluate
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Literal["promoted", "rejected", "unchanged"]
+    reasons: list[str] = field(default_factory=list)  # after a promotion: what was left out on the way
+    evidence: dict[str, Any] | None = None
+
+
+def update(spark: SparkSession, config: Config, day: date, *, attempt: str | None = None) -> dict[str, Any]:
+    """Returns the date's record. A rejection is a result, not an exception."""
+    run = Run.open(spark, config, day)
+    verdict = _decide(run)
+    for reason in verdict.reasons:
+        (log.info if verdict.outcome == "unchanged" else log.warning)("%s", reason)
+    current = run.registry.current()
+    last_day = current.last_day if current else None
+    stale = last_day is None or (day - last_day).days > config.pipeline.max_age_days
+    return run.record("update", attempt, asdict(verdict) | {"current": current and current.name, "stale": stale})
+
+
+def _decide(run: Run) -> Verdict:
+    if evidence := promote_approved(run):
+        return Verdict("promoted", [], evidence)
+    if made := run.registry.admitted_on(run.day, within_days=run.config.window.days):
+        return Verdict("unchanged", [f"{run.day} has already made version {made}."])
+    current = run.registry.current()
+    plans = plans_for(run.day, current, run.config)
+    if current and not plans:
+        return Verdict("unchanged", [f"Version {current.name} is as new as any that {run.day} could make."])
+
+    failures, usual = _inspect(run, plans[0].days, current)
+    if failures[run.day]:
+        return Verdict("rejected", [f"On {run.day}, {failure}." for failure in failures[run.day]])
+    reasons = [f"Left out {day}: {failure}." for day in plans[0].days for failure in failures[day]]
+
+    to_beat = None
+    for plan in plans:
+        days = [day for day in plan.days if not failures[day]]
+        if not days:
+            reasons.append(f"There is no sound day before {run.day} to {plan.method} on.")
+            continue
+        if current and to_beat is None:
+            to_beat = _metrics(run, run.registry.model_folder(current.name))
+        metrics = _metrics(run, _make(run, Plan(plan.method, days), current))
+        if lost := gate_failures(metrics, to_beat, run.config.pipeline.gate):
+            reasons += [f"The candidate {run.folder / plan.method} failed: {failure}." for failure in lost]
+            continue
+        evidence = {
+            "date": run.day.isoformat(),
+            "method": plan.method,
+            "days": [day.isoformat() for day in days],
+            "metrics": metrics,
+            "replaces": current and current.name,
+            "replaced_metrics": to_beat,
+            "usual_day": usual and asdict(usual),
+        }
+        approve(run, plan.method, evidence)
+        if promote_approved(run):
+            return Verdict("promoted", reasons, evidence)
+        return Verdict("rejected", [*reasons, "The current version changed during the run. Run the date again."])
+    return Verdict("rejected", reasons)
+
+
+def _inspect(run: Run, days: list[date], current: Version | None) -> tuple[dict[date, list[str]], Health | None]:
+    """What is wrong with each of those days and the run date, and what a usual day is from now on.
+
+    Days are held against the usual day on record with the current version, which only a promotion moves.
+    """
+    # One day more steadies the median, and makes a feed that has stopped a rejection, not an empty window.
+    span = [days[0] - timedelta(1), *days, run.day]
+    log.info("guards: checking %s to %s", days[0], run.day)
+    config = run.config.updated({"window.days": len(span)})
+    health = health_by_day(read_table(run.spark, run.source, config, run_date=run.day).frame, config)
+    on_record = current.evidence.get("usual_day") if current else None
+    usual = Health(**on_record) if on_record else usual_day(health.values())
+    failures = {day: guard_failures(health.get(day), usual, config.pipeline.guards) for day in span}
+    return failures, usual_day(health[day] for day in span if not failures[day])
+
+
+def _make(run: Run, plan: Plan, current: Version | None) -> Folder:
+    log.info("%s: learning from %s", plan.method, ", ".join(map(str, plan.days)))
+    output = run.folder / plan.method
+    if current and plan.method == "refresh":
+        refresh(run, plan.days, output, run.registry.model_folder(current.name))
+    else:
+        retrain(run, plan.days, output)
+    return output
+
+
+def _metrics(run: Run, model: Folder) -> dict[str, Any]:
+    log.info("gate: evaluating %s on %s", model, run.day)
+    return evaluate(run.spark, str(model), run.source, changes=run.changes(days=1), run_date=run.day)

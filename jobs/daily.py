@@ -1,0 +1,8 @@
+"""`gbdtlr daily` for spark-submit."""
+
+import sys
+
+from gbdtlr_spark.cli.main import main
+
+if __name__ == "__main__":
+    main(["daily", *sys.argv[1:]])

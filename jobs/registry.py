@@ -1,0 +1,8 @@
+"""`gbdtlr registry` for spark-submit."""
+
+import sys
+
+from gbdtlr_spark.cli.main import main
+
+if __name__ == "__main__":
+    main(["registry", *sys.argv[1:]])
