@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
@@ -21,6 +22,15 @@ _DAY = 86_400
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _NEEDS_NO_QUOTES = re.compile(r"[\w.+/&:-]+")
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799  # of the years 1 to 9999
+
+
+@dataclass(frozen=True)
+class Phrase:
+    conditions: list[str]  # all of which hold
+    columns: list[str]  # the one that each condition is about
+
+    def __str__(self) -> str:
+        return " and ".join(self.conditions) or "always"
 
 
 class Paths:
@@ -49,31 +59,37 @@ class Paths:
 class Wording:
     """Words conditions for some rows, leaving out what none of them needs, such as "or missing".
 
-    `prepared` holds those rows' columns. The levels in `unnamed`, as (tree input, code), are only counted.
+    `prepared` holds those rows' columns. `nameable` gives, by tree input, the levels that a set may name,
+    commonest first. It names at most `most_named` of those, and counts the rest.
     """
 
     def __init__(
-        self, paths: Paths, rows: Rows, prepared: Sequence[pa.Array], unnamed: Collection[tuple[int, int]] = ()
+        self,
+        paths: Paths,
+        rows: Rows,
+        prepared: Sequence[pa.Array],
+        nameable: Mapping[int, np.ndarray] | None = None,
+        most_named: int | None = None,
     ) -> None:
-        self._paths, self._encoder, self._rows, self._unnamed = paths, paths.layout.encoder, rows, unnamed
+        self._paths, self._encoder, self._rows = paths, paths.layout.encoder, rows
+        self._nameable, self._most_named = nameable or {}, most_named
         pairs = zip(self._encoder.columns, prepared, strict=True)
         self._texts = [array for column, array in pairs if column.kind == "category"]
         self._views, self._inputs = self._encoder.views, self._encoder.tree_inputs
         self._has_missing = np.isnan(rows.numbers).any(axis=1)
 
-    def leaf(self, leaf: int) -> tuple[str, list[str]]:
-        """The rule, and the columns in it."""
+    def leaf(self, leaf: int) -> Phrase:
         allowed, numbers = self._paths.allowed(leaf), len(self._encoder.numbers)
         conditions = [
             self._range(feature, np.flatnonzero(codes)) if feature < numbers else self._levels(feature, codes)
             for feature, codes in allowed.items()
         ]
-        return " and ".join(conditions) or "always", [self._inputs[feature].column.name for feature in allowed]
+        return Phrase(conditions, [self._inputs[feature].column.name for feature in allowed])
 
-    def bin(self, number: int, code: int) -> tuple[str, list[str]]:
-        return self._range(number, np.array([code])), [self._inputs[number].column.name]
+    def bin(self, number: int, code: int) -> Phrase:
+        return Phrase([self._range(number, np.array([code]))], [self._inputs[number].column.name])
 
-    def hashed(self, feature: int, row: int, bins: np.ndarray) -> tuple[str, list[str]]:
+    def hashed(self, feature: int, row: int, bins: np.ndarray) -> Phrase:
         """An id or a cross, with the values that it has in one row. `bins` are that row's."""
         views, conditions = [view for view in self._encoder.slots.parts[feature] if view != NO_VIEW], []
         for view in views:
@@ -82,17 +98,17 @@ class Wording:
             else:
                 bands = self._encoder.bins.bands[number, : self._encoder.bins.sizes[number]]
                 conditions.append(self._range(number, np.flatnonzero(bands == bands[bins[number]])))
-        return " and ".join(conditions), [self._views[view].column.name for view in views]
+        return Phrase(conditions, [self._views[view].column.name for view in views])
 
     def _levels(self, feature: int, allowed: np.ndarray) -> str:
         name, texts = str(self._inputs[feature]), self._encoder.levels.texts[feature - len(self._encoder.numbers)]
         negated = bool(allowed[OTHER_LEVEL])
         codes = np.flatnonzero(allowed != negated)
-        named = [texts[code - 1] for code in codes if (feature, code) not in self._unnamed]
+        named = [texts[code - 1] for code in self._nameable.get(feature, codes) if code in codes][: self._most_named]
         if len(named) == len(codes) == 1:
             return _equals(name, named[0], negated)
-        rare = len(codes) - len(named)
-        shown = sorted(map(_shown, named)) + [f"({rare} rare)"] * (rare > 0)
+        rest = len(codes) - len(named)
+        shown = sorted(map(_shown, named)) + [f"({rest} {'more' if named else 'rare'})"] * (rest > 0)
         return f"{name} {'not in' if negated else 'in'} {{{', '.join(shown)}}}"
 
     def _range(self, number: int, codes: np.ndarray) -> str:

@@ -9,7 +9,9 @@ import numpy as np
 from gbdtlr_spark import __version__
 from gbdtlr_spark.linear.solver import Solution
 from gbdtlr_spark.model.files import model_files
+from gbdtlr_spark.model.insights import find_insights
 from gbdtlr_spark.model.value import Model
+from gbdtlr_spark.report.page import render_report
 from gbdtlr_spark.spark.examples import Examples
 from gbdtlr_spark.spark.linear_stage import Validated, describe_solution
 from gbdtlr_spark.tuning.profile import LEAK_ENTROPY
@@ -23,7 +25,7 @@ class Fitted:
 
     def files(self) -> dict[str, bytes]:
         """The whole model folder."""
-        return model_files(self.model, self.run)
+        return model_files(self.model, self.run, render_report(self.run))
 
 
 def describe_run(
@@ -55,6 +57,7 @@ def describe_run(
         "validation": examples.split,  # "none" means that the metrics are the training rows' own
         "metrics": validated.tally.metrics(),
         "curves": validated.tally.curves(),
+        "insights": find_insights(model, sample.table, sample.rows, sample.labels, sample.true_weights),
         "passes": final.passes,
         "solver": describe_solution(final) | {"validation_objective": validated.solution.values},
     }

@@ -1,0 +1,108 @@
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from gbdtlr_spark.cli import options
+from gbdtlr_spark.cli.session import open_session
+from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.model.explain import Explanation
+from gbdtlr_spark.model.files import load_model, read_run
+from gbdtlr_spark.model.registry import resolve_model
+from gbdtlr_spark.model.scorer import Scorer, local_folder
+from gbdtlr_spark.model.store import Folder
+from gbdtlr_spark.settings.config import Config
+
+
+@click.command()
+@options.model
+@click.option(
+    "--row",
+    "row_texts",
+    multiple=True,
+    metavar="JSON",
+    help="""A row to explain, as in '{"age": 41, "job": "chef"}'. Repeatable; - reads JSON Lines from stdin.""",
+)
+@click.option("--class", "label", metavar="LABEL", help="The class to explain; by default the positive or likeliest.")
+@click.option("--top", default=10, type=click.IntRange(1), show_default=True, help="The most lines in each list.")
+@click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
+def command(model_path: str, row_texts: tuple[str, ...], label: str | None, top: int, as_json: bool) -> None:
+    """Show why a model predicts what it does.
+
+    With --row, gives contributions that add up to each row's log-odds. Without, gives the model's most
+    important columns and its strongest rules and values. A model on the local disk needs no Spark.
+    """
+    if label is not None and not row_texts:
+        raise UserError("--class says which class to explain for a row, but no row was given. Add --row.")
+    rows = [_parsed(line) for text in row_texts for line in (sys.stdin if text == "-" else [text]) if line.strip()]
+    if row_texts and not rows:
+        raise UserError("--row was given no row. Give one JSON object, with a key for each of the model's columns.")
+    with _model_folder(model_path) as folder:
+        model, insights = load_model(folder), read_run(folder)["insights"]
+    explanations = Scorer(model).explain(rows, label) if rows else []
+    if as_json:
+        options.print_json([asdict(each) for each in explanations] if rows else insights)
+    elif rows:
+        click.echo("\n\n".join(_row_text(each, top) for each in explanations))
+    else:
+        click.echo(_model_text(insights, top))
+
+
+@contextmanager
+def _model_folder(path: str) -> Iterator[Folder]:
+    """Under spark-submit, a path without a scheme may be on the cluster's own file system."""
+    local = local_folder(path)
+    if local is not None and (local.path.exists() or "PYSPARK_GATEWAY_PORT" not in os.environ):
+        yield resolve_model(local)
+        return
+    with open_session(Config()) as spark:
+        from gbdtlr_spark.spark.files import HadoopFolder
+
+        yield resolve_model(HadoopFolder(spark, path))
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        row = json.loads(text)
+    except ValueError:
+        row = None
+    if not isinstance(row, dict):
+        raise UserError(
+            f"""--row {text.strip()[:80]!r} is not a JSON object. Write it as '{{"age": 41, "job": null}}'."""
+        )
+    return row
+
+
+def _row_text(explanation: Explanation, top: int) -> str:
+    def section(title: str, values: list[tuple[str, float]]) -> list[str]:
+        rest = [(f"{len(values) - top} more", sum(value for _, value in values[top:]))] if values[top:] else []
+        shown = [("a typical row", explanation.baseline), *values[:top], *rest]
+        return ["", title, *(f"  {value:+8.4f}  {text}" for text, value in shown)]
+
+    return "\n".join(
+        [
+            f"P({json.dumps(explanation.label, ensure_ascii=False)}) = {explanation.probability:.4g}, "
+            f"from log-odds of {explanation.log_odds:+.4f}",
+            *section("By column", list(explanation.by_column.items())),
+            *section("By condition", [(each.text, each.value) for each in explanation.contributions[1:]]),
+        ]
+    )
+
+
+def _model_text(insights: dict[str, Any], top: int) -> str:
+    lines = ["Columns, by how far they move the log-odds on average"]
+    lines += [f"  {each['effect']:7.3f}  {each['column']}" for each in insights["importance"][:top]]
+    for name in ("rules", "values"):
+        width = max([len("class"), *(len(each["class"]) for each in insights[name][:top])])
+        lines += ["", f"Strongest {name}", f"   effect     rows  in class  {'class':{width}}  condition"]
+        lines += [
+            f"  {each['effect']:+7.3f}  {each['support']:7.2%}  {each['rate']:8.2%}  {each['class']:{width}}  "
+            + each["text"]
+            for each in insights[name][:top]
+        ]
+    return "\n".join([*lines, "", f"Effects are in log-odds. Shares are of {insights['rows']:,} training rows."])
