@@ -67,7 +67,7 @@ def _scoring_udf(model: Model) -> Callable[[SparkColumn], SparkColumn]:
     names = [f"m{output}" for output in range(model.outputs)] + [f"p{k}" for k in range(len(model.labels))]
     result_type = "struct<" + "".join(f"{name}: double, " for name in names) + "best: int>"
 
-    def score(inputs: pa.StructArray) -> pa.StructArray:
+    def score(inputs: pa.Array) -> pa.Array:  # arrow_udf reads these hints, and knows no subclass
         margins = predictor.margins(rows_from_arrow(columns, inputs.flatten()))
         probabilities = class_probabilities(margins)
         arrays = [*margins.T, *probabilities.T, probabilities.argmax(axis=1).astype(np.int32)]
