@@ -1,0 +1,107 @@
+"""The exact forest of a fitted GBT model, through its public methods alone, so that it works under Connect.
+
+The printed rules leave out how many levels each category has. That number decides where an out-of-range code
+goes, so it is found by asking the model about a few made-up rows.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pyspark.ml.classification import GBTClassificationModel
+from pyspark.ml.linalg import SparseVector
+
+from gbdtlr_spark.trees.forest import LEAF, Forest
+from gbdtlr_spark.trees.importing import check_leaves, from_spark
+
+_CHECKED_ROWS = 12
+_NO_SUCH_CODE = -1.0
+
+Path = tuple[tuple[int, bool], ...]  # from a root: each split, and whether the way leads left
+
+
+def read_forest(model: GBTClassificationModel) -> tuple[Forest, np.ndarray]:
+    """The forest, with each feature numbered by its place among those that it uses; and those features."""
+    rules = model.toDebugString
+    printed = from_spark(rules, {})
+    used = np.unique(printed.feature[printed.feature != LEAF])
+    oracle = _Oracle(model, model.numFeatures, used)
+    printed = _renumbered(printed, used)
+    arities = {int(used[feature]): arity for feature, arity in _arities(printed, oracle)}
+    forest = _renumbered(from_spark(rules, arities), used)
+    rows = _rows_near_splits(forest, len(used))
+    check_leaves(forest.leaves(rows), np.array([oracle.leaves(row) for row in rows.T]).T, "Spark")
+    return forest, used
+
+
+@dataclass(frozen=True)
+class _Oracle:
+    model: GBTClassificationModel
+    size: int
+    used: np.ndarray
+
+    def leaves(self, row: np.ndarray) -> list[float]:
+        return self.model.predictLeaf(SparseVector(self.size, self.used, row)).toArray().tolist()
+
+
+def _renumbered(forest: Forest, used: np.ndarray) -> Forest:
+    places = used.searchsorted(forest.feature).astype(np.int32)
+    return replace(forest, feature=np.where(forest.feature == LEAF, forest.feature, places))
+
+
+def _arities(printed: Forest, oracle: _Oracle) -> Iterator[tuple[int, int]]:
+    """A code that no rule names goes right. One that is out of range goes left if most levels do.
+
+    So the two differ, if anywhere, at the split with the most levels on its left that unnamed codes reach.
+    """
+    widest: dict[int, tuple[int, Path]] = {}
+    for root in printed.roots:
+        for node, path in _category_splits(printed, root, ()):
+            feature, levels = int(printed.feature[node]), int(printed.table(node).sum())
+            is_reached = not any(left and printed.feature[above] == feature for above, left in path)
+            if is_reached and levels > widest.get(feature, (0, ()))[0]:
+                widest[feature] = levels, path
+    for feature, (levels, path) in widest.items():
+        row = _row_along(printed, path, len(oracle.used))
+
+        def differs(code: float, row: np.ndarray = row, feature: int = feature) -> bool:
+            row[feature] = code
+            return oracle.leaves(row) != printed.leaves(row[:, None])[:, 0].tolist()
+
+        if differs(_NO_SUCH_CODE):
+            first_unnamed = int(printed.table_size[printed.feature == feature].max()) - 1
+            yield feature, bisect_left(range(2 * levels), True, first_unnamed, key=differs)
+
+
+def _category_splits(forest: Forest, node: int, path: Path) -> Iterator[tuple[int, Path]]:
+    if forest.feature[node] != LEAF:
+        if forest.table_size[node]:
+            yield node, path
+        yield from _category_splits(forest, node + 1, (*path, (node, True)))
+        yield from _category_splits(forest, forest.right[node], (*path, (node, False)))
+
+
+def _row_along(forest: Forest, path: Path, width: int) -> np.ndarray:
+    """Each feature's lowest value that follows the path. Training rows did, so a lowest code is in range."""
+    row = np.zeros(width)
+    for feature in {forest.feature[node] for node, _ in path}:
+        steps = [(node, left) for node, left in path if forest.feature[node] == feature]
+        if longest := max(forest.table_size[node] for node, _ in steps):
+            follows = [forest.table(node).take(range(longest), mode="clip") == left for node, left in steps]
+            row[feature] = np.all(follows, axis=0).argmax()
+        else:
+            passed = [np.nextafter(forest.threshold[node], np.inf) for node, left in steps if not left]
+            row[feature] = max(passed, default=-np.inf)
+    return row
+
+
+def _rows_near_splits(forest: Forest, width: int) -> np.ndarray:
+    """(features, rows): values on and just past thresholds, and codes in and out of range."""
+    random, rows = np.random.default_rng(0), np.zeros((width, _CHECKED_ROWS))
+    for row in rows.T:
+        nodes = random.permutation(np.flatnonzero(forest.feature != LEAF))
+        thresholds, sizes = forest.threshold[nodes], forest.table_size[nodes]
+        numbers = np.where(random.random(len(nodes)) < 0.5, thresholds, np.nextafter(thresholds, np.inf))
+        row[forest.feature[nodes]] = np.where(sizes > 0, random.integers(-1, sizes + 1), numbers)
+    return rows
