@@ -1,4 +1,4 @@
-"""`gbdtlr backtest` for spark-submit."""
+"""`spark-submit jobs/backtest.py` takes the arguments of `gbdtlr backtest`."""
 
 import sys
 

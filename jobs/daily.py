@@ -1,4 +1,4 @@
-"""`gbdtlr daily` for spark-submit."""
+"""`spark-submit jobs/daily.py` takes the arguments of `gbdtlr daily`."""
 
 import sys
 

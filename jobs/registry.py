@@ -1,4 +1,4 @@
-"""`gbdtlr registry` for spark-submit."""
+"""`spark-submit jobs/registry.py` takes the arguments of `gbdtlr registry`."""
 
 import sys
 

@@ -68,7 +68,8 @@ def choose_labels(counts: Mapping[str, int], column: str, type: str, positive: s
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
         spellings.setdefault(label_key(text), text.strip())
     numbers = [_number(key) for key in spellings]
-    keys = sorted(spellings, key=spellings.__getitem__ if None in numbers else Decimal)  # type: ignore[arg-type]
+    by_value = None not in numbers and type != "string"
+    keys = sorted(spellings, key=lambda key: (Decimal(key) if by_value else 0, spellings[key]))
     found = f"The label column {column!r} holds {listing(spellings[key] for key in keys)}"
     if len(keys) < 2:
         raise UserError(f"{found} and nothing else. Training needs rows of at least two classes.")

@@ -58,8 +58,8 @@ def _decide(run: Run) -> Verdict:
     to_beat = None
     for plan in plans:
         days = [day for day in plan.days if not failures[day]]
-        if not days:
-            reasons.append(f"There is no sound day before {run.day} to {plan.method} on.")
+        if not days or (current and current.last_day and days[-1] < current.last_day):
+            reasons.append(f"There is no sound new day before {run.day} to {plan.method} on.")
             continue
         if current and to_beat is None:
             to_beat = _metrics(run, run.registry.model_folder(current.name))

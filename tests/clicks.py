@@ -1,0 +1,26 @@
+"""A small click log with known probabilities, and quick settings to train on it."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from scipy.special import expit
+
+from gbdtlr_spark.settings.config import Config
+
+
+def click_table(rows, seed=0, shift=-1.0, ads=range(40)):
+    effects, random = np.random.default_rng(99).normal(size=1000), np.random.default_rng(seed)
+    ad, age, bid = random.choice(ads, rows), random.integers(18, 70, rows), random.lognormal(size=rows)
+    p = expit(shift + effects[ad] + 1.5 * ((age > 40) & (bid > 1)))
+    values = {"ad_id": ad, "age": pa.array(age, mask=random.random(rows) < 0.05), "bid": bid}
+    return pa.table(values | {"site": random.choice(["a", "b", "c"], rows), "click": (random.random(rows) < p) * 1})
+
+
+def frame_of(spark, table, folder):
+    path = folder / f"table{len(list(folder.iterdir()))}.parquet"
+    pq.write_table(table, path)
+    return spark.read.parquet(str(path))
+
+
+def quick(changes=None):
+    return Config().updated({"data.label": "click", "trees.count": 3, "trees.depth": 3} | (changes or {}))

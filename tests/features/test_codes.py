@@ -1,0 +1,54 @@
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.features.bins import Bins, Levels
+from gbdtlr_spark.features.columns import looks_like_id, match_names
+from gbdtlr_spark.features.hashing import id_text, text_key, text_keys
+from gbdtlr_spark.features.rows import time_parts
+from gbdtlr_spark.features.slots import NO_VIEW, Slots
+
+
+def test_an_id_has_one_spelling():
+    assert {id_text(value) for value in (7, "7", 7.0, "7.0", Decimal("7.00"))} == {"7"}
+    assert {id_text(value) for value in (None, "", float("nan"))} == {None}
+    assert [id_text(value) for value in ("007", 10**20, 0.1 + 0.2, True)] == ["007", str(10**20), "0.3", "true"]
+
+
+def test_a_column_hashes_as_its_values_do():
+    texts = ["a", None, "点击", "a"]
+    assert text_keys(pa.array(texts)).tolist() == [text_key(text) for text in texts]
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+def test_bins_and_levels_are_the_same_for_few_rows_and_many(copies):
+    bins = Bins((np.array([1.0, 5.0]),), np.zeros((1, 256), np.uint8))
+    numbers = np.tile([[np.nan, -np.inf, 1.0, 1.01, 5.0, np.inf]], copies)
+    assert bins.codes(numbers).tolist() == [[0, 1, 1, 2, 2, 3] * copies]
+    levels = Levels(np.array([0]), (np.array([10, 2**63 + 1], np.uint64),), (("a", "b"),))
+    assert levels.codes(np.tile(np.array([[2**63 + 1, 10, 2**63, 0]], np.uint64), copies)).tolist() == [[2, 1, 0, 0] * copies]
+
+
+def test_crosses_of_small_codes_spread_over_their_own_range():
+    first, second = np.divmod(np.arange(10_000), 100)
+    views = np.array([first, second, 0 * first], np.uint64)
+    slots = Slots(np.array([[0, NO_VIEW, NO_VIEW], [0, 1, NO_VIEW]]), np.array([0, 2**20]), np.array([2**20, 2**20]))
+    ids, crosses = slots.of(views)
+    assert (len(set(ids)), set(slots.feature_of(ids)), set(slots.feature_of(crosses))) == (100, {0}, {1})
+    assert len(set(crosses)) > 9_900  # chance alone gives about 48 collisions
+
+
+@pytest.mark.parametrize("time", [datetime(2024, 2, 29, 17, 59, tzinfo=UTC), datetime(1969, 12, 28, 23, tzinfo=UTC)])
+def test_a_time_has_an_hour_and_a_weekday(time):
+    assert time_parts(time.timestamp())[1:] == (time.hour, time.weekday())
+
+
+def test_names_match_without_case_or_spacing():
+    assert match_names(["user_id"], ["Age", " User ID"], "") == [" User ID"]
+    assert [looks_like_id(name) for name in ("user_id", "adId", "ID", "paid")] == [True, True, True, False]
+    with pytest.raises(UserError, match=r"no column 'agee'.*Did you mean 'age'"):
+        match_names(["agee"], ["age"], "is needed")

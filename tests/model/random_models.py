@@ -1,0 +1,104 @@
+"""Models with random trees and a different weight in every slot, so that any misread value changes a score."""
+
+import math
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+
+from gbdtlr_spark.features.bins import MOST_BINS, Bins, Levels
+from gbdtlr_spark.features.columns import Column
+from gbdtlr_spark.features.encoder import Encoder
+from gbdtlr_spark.features.hashing import text_key
+from gbdtlr_spark.features.rows import category_sources, number_sources
+from gbdtlr_spark.features.slots import NO_VIEW, Slots
+from gbdtlr_spark.model.labels import Labels
+from gbdtlr_spark.model.layout import Layout
+from gbdtlr_spark.model.strengths import Strengths
+from gbdtlr_spark.model.value import Model, Weights
+from gbdtlr_spark.trees.forest import Forest, Node
+
+EDGES = [-1e300, -2.5, 0.0, 0.1, 1.0, 17.0, 2.0**53]
+TIME_EDGES = {"time": [-1.0, 0.0, 1710055799.0, 1730597400.0], "hour": range(23), "weekday": range(6)}
+LEVELS = ["7", "red", "Zürich", "true", None]
+
+_NUMBERS = [math.nextafter(edge, way) for edge in EDGES for way in (-math.inf, edge, math.inf)]
+_NUMBERS += [math.nan, math.inf, -math.inf, -0.0, 7.0, 1e7, 2.5e-7, 1.2345675, 9.1e12 + 0.5, 9.1e18]
+_WHOLES = [0, 1, 7, -7, 17, 18, 2**53, 2**53 + 1, 2**53 + 3, 2**63 - 1, -(2**63)]
+_TIMES = [
+    datetime.fromtimestamp(edge, UTC) + timedelta(microseconds=shift)
+    for edge in TIME_EDGES["time"]
+    for shift in (-1, 0, 999_999, 1_000_000, 3_600_000_000)
+] + [datetime(2024, 3, 10, 2, 30, tzinfo=UTC)]  # on a wall clock, this never happened in New York
+_ZONED = [time.astimezone(timezone(timedelta(minutes=ahead))) for time in _TIMES for ahead in (-300, 345)]
+_DATES = [date(1969, 12, 31), date(1970, 1, 1), date(2024, 2, 29), date(2024, 11, 3), date(1900, 1, 1)]
+_DECIMALS = [Decimal(text) for text in ("7.000", "0.100", "-2.500", "12345678901234567890.000")]
+_WORDS = ["7", "7.0", "-7.0", "7.00", "07", ".0", "a.0", "7.0\n", "", " ", "red", "Red", "Zürich", "東京", "🙂", "NaN"]
+_SPELT_NUMBERS = [*map(repr, _NUMBERS), " 17 ", "", "+1", ".1", "1.", "1E0", "True", "false", "-Infinity", "NaN"]
+_SPELT_TIMES = [time.isoformat() for time in _ZONED] + [str(time.replace(tzinfo=None)) for time in _TIMES]
+_SPELT_TIMES += ["2024-3-9", "2024-03-10 2:30", "2024-03-10T07:29:59Z", "2024-11-03 01:30:00 UTC", " 1969-12-31 ", ""]
+
+# Each kind of model column, in each type that it may arrive in.
+INPUTS = {
+    "double": ("number", pa.float64(), _NUMBERS),
+    "float": ("number", pa.float32(), [0.1, 1.0, 17.0, -2.5, math.nan]),
+    "long": ("number", pa.int64(), _WHOLES),
+    "decimal": ("number", pa.decimal128(25, 3), _DECIMALS),
+    "spelt number": ("number", pa.string(), _SPELT_NUMBERS),
+    "flag": ("boolean", pa.bool_(), [True, False]),
+    "instant": ("timestamp", pa.timestamp("us", "Asia/Kathmandu"), _ZONED),
+    "wall clock": ("timestamp", pa.timestamp("us"), [time.replace(tzinfo=None) for time in _TIMES]),
+    "day": ("timestamp", pa.date32(), _DATES),
+    "spelt time": ("timestamp", pa.string(), _SPELT_TIMES),
+    "vector": ("vector", pa.list_(pa.float64()), [[0.0, 1.0], [math.nan, 17.0], [None, -3.0]]),
+    "word": ("category", pa.string(), _WORDS),
+    "long id": ("category", pa.int64(), _WHOLES),
+    "double id": ("category", pa.float64(), _NUMBERS),
+    "whole double id": ("category", pa.float64(), [7.0, -0.0, 1e7, 2.0**53]),
+    "decimal id": ("category", pa.decimal128(25, 3), _DECIMALS),
+    "flag id": ("category", pa.bool_(), [True, False]),
+    "day id": ("category", pa.date32(), _DATES),
+    "instant id": ("category", pa.timestamp("us", "UTC"), _TIMES),
+}
+COLUMNS = tuple(Column(name, kind, 2 if kind == "vector" else 1) for name, (kind, _, _) in INPUTS.items())
+
+
+def awkward_table(seed, rows=300):
+    random, arrays = np.random.default_rng(seed), {}
+    for name, (_, type, values) in INPUTS.items():
+        arrays[name] = pa.array([*values, None], type).take(random.permutation(rows) % (len(values) + 1))
+    return pa.table(arrays)
+
+
+def random_model(seed, classes=2, columns=COLUMNS, trees=8, kept=1.0):
+    """`kept` is the share of weights that are not zero."""
+    random = np.random.default_rng(seed)
+    edges = tuple(np.array(TIME_EDGES.get(each.part, EDGES), float) for each in number_sources(columns))
+    bands = np.tile((np.arange(MOST_BINS) + 1) // 2, (len(edges), 1)).astype(np.uint8)
+    categories = len(category_sources(columns))
+    texts, leveled = tuple(sorted(LEVELS, key=text_key)), np.arange(min(categories, 3))
+    keys = np.array([text_key(text) for text in texts], np.uint64)
+    levels = Levels(leveled, (keys,) * len(leveled), (texts,) * len(leveled))
+    views = categories + len(edges)
+    crosses = [[*random.choice(views, size, replace=False), NO_VIEW][:3] for size in (2, 2, 3) if size <= views]
+    parts = np.array([[view, NO_VIEW, NO_VIEW] for view in range(categories)] + crosses, np.int32).reshape(-1, 3)
+    slots = Slots(parts, np.arange(len(parts)) * 1000, np.full(len(parts), 1000))
+    encoder = Encoder(columns, Bins(edges, bands), levels, slots)
+
+    def tree(depth):
+        if depth == 0 or random.random() < 0.1:
+            return [Node()]
+        feature = int(random.integers(len(encoder.tree_inputs)))
+        if feature < len(edges):
+            split = Node(feature, random.integers(len(edges[feature]) + 1) + 0.5)
+        else:
+            split = Node(feature, goes_left=random.permutation(len(texts) + 1) < 3)
+        return [split, *tree(depth - 1), *tree(depth - 1)]
+
+    layout = Layout(encoder, Forest.from_nodes([node for _ in range(trees) for node in tree(4)]))
+    shape = (layout.width, 1 if classes == 2 else classes)
+    coefficients = random.normal(0, 0.2, shape) * (random.random((layout.width, 1)) < kept)
+    weights = Weights.nonzero(np.arange(layout.width, dtype=np.int32), coefficients, random.random(shape))
+    labels = Labels(("no", "yes") if classes == 2 else tuple("abcdefghijklmnop"[:classes]), "string")
+    return Model(layout, labels, weights, Strengths.uniform(1.0, layout), {}, {})

@@ -1,0 +1,38 @@
+import pytest
+
+from gbdtlr_spark.cli.settings import settings_table
+from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.settings.config import Config, load_config, parse_assignments, parse_config
+from tests.conftest import ROOT
+
+
+def changed(*assignments):
+    return Config().updated(parse_assignments(assignments))
+
+
+def test_assignments_are_read_as_people_type_them():
+    config = changed("trees.count=7", "linear.l2=1e-4", "linear.l1=auto", "data.exclude=a, b", "data.positive=007")
+    assert (config.trees.count, config.linear.l2, config.linear.l1) == (7, 1e-4, "auto")
+    assert (config.data.exclude, config.data.positive) == (("a", "b"), "007")
+    assert changed('data.exclude=["a,b"]').data.exclude == ("a,b",)
+
+
+def test_all_problems_are_reported_together():
+    with pytest.raises(UserError) as raised:
+        changed("trees.cuont=5", "trees.depth=40", "sampling.negative_rate=0")
+    for part in ("Did you mean 'trees.count'", "trees.depth is '40'", "sampling.negative_rate"):
+        assert part in str(raised.value)
+
+
+def test_a_model_remembers_settings_but_no_path_or_secret():
+    config = changed("trees.count=7", "input.path=in", "output=out", "spark.hadoop.fs.s3a.secret.key=hush")
+    assert parse_config(config.remembered()) == changed("trees.count=7")
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "conf").glob("*.toml")), ids=lambda path: path.name)
+def test_the_example_configs_load(path):
+    assert load_config(path) != Config()
+
+
+def test_the_reference_lists_every_setting_as_it_is():
+    assert settings_table() in (ROOT / "docs" / "config.md").read_text()

@@ -1,0 +1,109 @@
+import json
+import shutil
+
+import pytest
+
+from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.model.files import read_run
+from gbdtlr_spark.model.registry import Registry
+from gbdtlr_spark.model.registry.history import History
+from gbdtlr_spark.model.store import LocalFolder
+from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.workflows.daily import score_day, update
+from tests.workflows.daily.click_log import QUICK, day, write_day
+
+STALLED = (1, 5)
+
+
+@pytest.fixture(scope="module")
+def started(spark, tmp_path_factory):
+    """The config and the record of a first run, on day 3, with an empty registry."""
+    root = tmp_path_factory.mktemp("daily")
+    for number in range(7):
+        write_day(root / "clicks", number, stalled=number in STALLED)
+    paths = {"input.path": str(root / "clicks"), "pipeline.registry": str(root / "registry")}
+    config = Config().updated(QUICK | paths | {"data.label": "clicked", "window.column": "day"})
+    return config, update(spark, config, day(3))
+
+
+@pytest.fixture
+def config(started, tmp_path):
+    """With a copy of that registry."""
+    shutil.copytree(started[0].pipeline.registry, tmp_path / "registry")
+    return started[0].updated({"pipeline.registry": str(tmp_path / "registry")})
+
+
+@pytest.fixture
+def registry(config, tmp_path):
+    return Registry(LocalFolder(tmp_path / "registry"))
+
+
+def test_the_first_run_trains_on_sound_days_before_the_gate(started, registry):
+    record = started[1]
+    assert (record["outcome"], record["stale"]) == ("promoted", False)
+    assert registry.names() == [record["current"]]
+    run = read_run(registry.model_folder(record["current"]))
+    assert (run["days"], run["rows"]) == ([str(day(0)), str(day(2))], 6000)
+    assert record["evidence"]["metrics"]["rows"] == 3000
+    assert any(f"Left out {day(1)}: every label is '0'" in reason for reason in record["reasons"])
+
+
+@pytest.mark.parametrize("number", [3, 2], ids=["repeat", "backfill"])
+def test_an_earlier_date_changes_nothing(spark, started, config, registry, number):
+    record = update(spark, config, day(number))
+    assert (record["outcome"], record["current"]) == ("unchanged", started[1]["current"])
+    assert len(registry.names()) == 1
+
+
+@pytest.mark.parametrize(("number", "reason", "stale"), [(5, "stalled", False), (7, "no rows", True)])
+def test_a_bad_day_is_rejected_and_on_record(spark, started, config, registry, number, reason, stale):
+    record = update(spark, config, day(number), attempt="first")
+    assert (record["outcome"], record["current"], record["stale"]) == ("rejected", started[1]["current"], stale)
+    assert reason in record["reasons"][0]
+    assert json.loads((registry.folder / "runs" / str(day(number))).read("update.json")) == record
+
+
+def test_a_refresh_catches_up_around_a_stalled_day_and_stays_rolled_back(spark, started, config, registry):
+    first, record = started[1]["current"], update(spark, config, day(6))
+    evidence, current = record["evidence"], registry.current()
+    assert (evidence["method"], evidence["days"]) == ("refresh", [str(day(3)), str(day(4))])
+    assert evidence["metrics"]["normalized_entropy"] < evidence["replaced_metrics"]["normalized_entropy"]
+    assert (current.parent, current.last_day, current.trees_day) == (first, day(4), day(2))
+
+    registry.roll_back()
+    again = update(spark, config, day(6))
+    assert (again["outcome"], again["current"], len(registry.names())) == ("unchanged", first, 2)
+
+
+def test_new_trees_that_lose_give_way_to_a_refresh(spark, config, registry):
+    record = update(spark, config.updated({"pipeline.retrain_days": 1, "data.exclude": ["ad"]}), day(4))
+    assert (record["outcome"], record["evidence"]["method"]) == ("promoted", "refresh")
+    assert any("retrain failed: its NE" in reason for reason in record["reasons"])
+    assert len(registry.names()) == 2
+
+
+def test_a_rerun_finishes_a_promotion_without_fitting_again(spark, started, config, registry, monkeypatch):
+    def crash(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(History, "append", crash)  # the model is copied, and not yet listed
+        update(spark, config, day(4))
+    assert registry.current().name == started[1]["current"]
+
+    record = update(spark, config.updated({"input.path": "/no/rows/are/needed"}), day(4))
+    assert (record["outcome"], registry.current().last_day) == ("promoted", day(3))
+    assert (registry.folder / "versions").names() == registry.names()
+
+
+def test_scoring_a_date_again_replaces_its_scores(spark, started, config, tmp_path):
+    config = config.updated({"pipeline.scores": str(tmp_path / "scores")})
+    for _ in range(2):
+        record = score_day(spark, config, day(3))
+    assert record["current"] == started[1]["current"]
+    assert spark.read.parquet(record["output"]).where("probability > 0").count() == record["rows"] == 3000
+
+
+def test_every_missing_setting_is_named_at_once(spark):
+    with pytest.raises(UserError, match=r"'input.path', 'window.column', 'data.label', 'pipeline.registry'"):
+        update(spark, Config(), day(0))

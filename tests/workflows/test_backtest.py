@@ -1,0 +1,37 @@
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+from gbdtlr_spark.cli.backtest import command
+from tests.workflows.daily.click_log import QUICK, clicks
+
+
+@pytest.fixture
+def run(spark, tmp_path):
+    """Runs the command on a log of days numbered 0 to 3, of which day 1 has lost most of its rows."""
+    days = [pa.table(clicks(n, rows) | {"day": [n] * rows}) for n, rows in enumerate([3000, 100, 3000, 3000])]
+    pq.write_table(pa.concat_tables(days), tmp_path / "log.parquet")
+    arguments = ["--input", str(tmp_path / "log.parquet"), "--output", str(tmp_path / "out")]
+    arguments += ["--label", "clicked", "--day-column", "day"]
+    arguments += [f"--set={key}={value}" for key, value in QUICK.items()]
+    return lambda *more: CliRunner().invoke(command, [*arguments, *more])
+
+
+def test_updating_beats_a_stale_model_on_a_drifting_log(run, tmp_path):
+    result = run()
+    assert result.exit_code == 0, result.exception
+    first, second = json.loads((tmp_path / "out" / "backtest.json").read_text())
+    assert (first["day"], second["day"], second["rows"]) == ("2", "3", 3000)
+    assert len(set(first["normalized_entropy"].values())) == 1
+    entropies = second["normalized_entropy"]
+    assert max(entropies["refresh"], entropies["retrain"]) < entropies["never"]
+    assert result.stdout.splitlines()[2].split() == ["3", "3,000", *(f"{x:.4f}" for x in entropies.values())]
+    assert (tmp_path / "out" / "backtest.png").read_bytes().startswith(b"\x89PNG")
+    assert "--overwrite" in str(run().exception)
+
+
+def test_days_that_fail_the_guards_do_not_count(run):
+    assert "at least 4 sound days in window.column 'day', but there are 3" in str(run("--test-days=3").exception)
