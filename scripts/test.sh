@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Sets up .venv, and runs the tests. Arguments go to pytest; `-m slow` selects those that start servers.
+set -euo pipefail
+source "$(dirname "$0")/environment.sh"
+ensure "[test]"
+exec pytest "$@"
