@@ -74,11 +74,12 @@ def model_from_files(files: Mapping[str, bytes]) -> Model:
         Slots(**group("slots")),
     )
     labels, strengths = description["labels"], description["strengths"]
+    strengths |= {name: np.array(each) for name, each in strengths.items() if isinstance(each, list)}
     return Model(
         Layout(encoder, Forest(**group("forest"))),
         Labels(tuple(labels["texts"]), labels["type"]),
         Weights(**group("weights")),
-        Strengths(**{name: np.array(each) if isinstance(each, list) else each for name, each in strengths.items()}),
+        Strengths(**strengths),
         description["settings"],
         description["time_formats"],
     )

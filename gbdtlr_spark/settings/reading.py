@@ -70,6 +70,4 @@ class Input(Section):
 
 class Window(Section):
     column: str | None = Field(None, description="The date column that the table is partitioned by.")
-    days: int = Field(
-        7, ge=1, le=36_500, description="How many days to read, ending on the run date (`--date`)."
-    )
+    days: int = Field(7, ge=1, le=36_500, description="How many days to read, ending on the run date (`--date`).")

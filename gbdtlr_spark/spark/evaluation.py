@@ -46,7 +46,9 @@ def evaluate_frame(frame: DataFrame, model: Model, config: Config, by: str | Non
     if by is None:
         return metrics(OVERALL)
     numbered = enumerate([None, *(value for value in values if value is not None)])
-    found = [{"value": value} | metrics(segment) for segment, value in numbered if value in values]
+    found: list[dict[str, Any]] = [
+        {"value": value} | metrics(segment) for segment, value in numbered if value in values
+    ]
     return metrics(OVERALL) | {"by": by, "segments": sorted(found, key=lambda each: -each["rows"])}
 
 

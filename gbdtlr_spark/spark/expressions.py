@@ -143,6 +143,6 @@ def collected(frame: DataFrame) -> pa.Table:
     if hasattr(type(frame), "toArrow"):
         return frame.toArrow()
     if hasattr(type(frame), "_to_table"):  # Spark 3.5 under Connect
-        return frame._to_table()[0]
+        return frame._to_table()[0]  # type: ignore[operator]
     batches = frame._collect_as_arrow()  # type: ignore[operator]
     return pa.Table.from_batches(batches, None if batches else to_arrow_schema(frame.schema))

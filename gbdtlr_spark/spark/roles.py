@@ -55,9 +55,9 @@ def _column(frame: DataFrame, name: str, type: T.DataType, categorical: bool) ->
             f"Column {name!r} is of type {type.simpleString()}, which cannot be a feature. Turn it into number or "
             "text columns, or list it in data.exclude."
         )
-    whole_decimal = isinstance(type, T.DecimalType) and type.scale == 0
+    is_long_code = isinstance(type, T.DecimalType) and type.scale == 0 and 19 <= type.precision < 38
     is_id = isinstance(type, T.NumericType) and looks_like_id(name)
-    if categorical or is_id or isinstance(type, TEXTS) or (whole_decimal and 19 <= type.precision < 38):  # type: ignore[attr-defined]
+    if categorical or is_id or isinstance(type, TEXTS) or is_long_code:
         return Column(name, "category")
     if isinstance(type, TIMES):
         return Column(name, "timestamp")

@@ -74,7 +74,7 @@ def _scoring_udf(model: Model) -> Callable[[SparkColumn], SparkColumn]:
         return pa.StructArray.from_arrays(arrays, [*names, "best"])
 
     if hasattr(F, "arrow_udf"):
-        return F.arrow_udf(score, result_type)
+        return F.arrow_udf(score, result_type)  # type: ignore[call-overload]
 
     def score_pandas(inputs: Any) -> Any:  # Spark before 4.1
         arrays = pa.RecordBatch.from_pandas(inputs, preserve_index=False).columns

@@ -58,7 +58,8 @@ def _fit(frame: DataFrame, config: Config, resume_in: Folder | None, stages: Sta
             design = designer.with_trees(linear, trees)
 
     with linear_stage(examples, sample, design.layout, config, stages) as stage:
-        l1, path = 0.0 if config.linear.l1 == "auto" else config.linear.l1 * stage.weight, []
+        l1 = 0.0 if config.linear.l1 == "auto" else config.linear.l1 * stage.weight
+        path: list[dict[str, float]] = []
 
         def penalty(l1: float, weight: float) -> Penalty:
             return replace(design.strengths, l1=l1).penalty(design.layout, stage.columns, design.boosted, weight)

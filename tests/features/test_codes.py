@@ -30,7 +30,9 @@ def test_bins_and_levels_are_the_same_for_few_rows_and_many(copies):
     numbers = np.tile([[np.nan, -np.inf, 1.0, 1.01, 5.0, np.inf]], copies)
     assert bins.codes(numbers).tolist() == [[0, 1, 1, 2, 2, 3] * copies]
     levels = Levels(np.array([0]), (np.array([10, 2**63 + 1], np.uint64),), (("a", "b"),))
-    assert levels.codes(np.tile(np.array([[2**63 + 1, 10, 2**63, 0]], np.uint64), copies)).tolist() == [[2, 1, 0, 0] * copies]
+    assert levels.codes(np.tile(np.array([[2**63 + 1, 10, 2**63, 0]], np.uint64), copies)).tolist() == [
+        [2, 1, 0, 0] * copies
+    ]
 
 
 def test_crosses_of_small_codes_spread_over_their_own_range():

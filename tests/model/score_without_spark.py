@@ -6,7 +6,7 @@ import sys
 
 class LightInstall:
     def find_spec(self, name, path=None, target=None):
-        if name in ("pyspark", "py4j", "pandas", "pydantic", "click", "jinja2", "matplotlib", "threadpoolctl"):
+        if name in ("pyspark", "py4j", "pandas", "pydantic", "click", "jinja2", "matplotlib"):
             raise ModuleNotFoundError(f"No module named {name!r}")
 
 

@@ -14,7 +14,9 @@ def test_merged_binary_metrics_are_scikit_learns(decimals):
     margins = random.normal(-1, 1.5, (5000, 1)).round(decimals)
     p = expit(margins[:, 0])
     y = (random.random(5000) < p).astype(int)
-    found = Tally.of(margins[:900], y[:900], WEIGHTS[:900]).merge(Tally.of(margins[900:], y[900:], WEIGHTS[900:])).metrics()
+    found = (
+        Tally.of(margins[:900], y[:900], WEIGHTS[:900]).merge(Tally.of(margins[900:], y[900:], WEIGHTS[900:])).metrics()
+    )
     loss, rate = oracle.log_loss(y, p, sample_weight=WEIGHTS), np.average(y, weights=WEIGHTS)
     assert (found["rows"], found["log_loss"]) == (5000, pytest.approx(loss))
     assert found["normalized_entropy"] == pytest.approx(loss / oracle.log_loss(y, [rate] * 5000, sample_weight=WEIGHTS))

@@ -39,7 +39,11 @@ def test_awkward_columns_train_and_score(spark, tmp_path):
 
 @pytest.mark.parametrize(
     "rows",
-    [[(1.0, "a", 0), (2.0, "b", 1)], [(1.0, "a", row % 2) for row in range(6)], [(0.0, str(row), row % 2) for row in range(20)]],
+    [
+        [(1.0, "a", 0), (2.0, "b", 1)],
+        [(1.0, "a", row % 2) for row in range(6)],
+        [(0.0, str(row), row % 2) for row in range(20)],
+    ],
     ids=["two rows", "constant columns", "more levels than fitting rows"],
 )
 def test_tiny_tables_give_a_model(spark, rows):

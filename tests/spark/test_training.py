@@ -43,7 +43,12 @@ def fitted(frame, folder):
 
 def test_a_fit_converges_and_records_what_each_part_earns(fitted):
     run = fitted.run
-    assert (run["rows"], run["validation"], run["solver"]["stop_reason"], run["leaks"]) == (6000, "hash", "converged", [])
+    assert (run["rows"], run["validation"], run["solver"]["stop_reason"], run["leaks"]) == (
+        6000,
+        "hash",
+        "converged",
+        [],
+    )
     assert {each["name"]: each["kind"] for each in run["columns"]} == {
         "ad_id": "category", "age": "number", "bid": "number", "site": "category",
     }  # fmt: skip
@@ -87,7 +92,9 @@ def test_trees_are_reused_only_for_the_same_rows_and_settings(frame, folder, fit
 
 
 def test_the_latest_rows_validate_a_leak_is_called_out_and_so_is_stopping_early(frame, caplog):
-    timed = frame.withColumn("day", F.pmod(F.xxhash64("bid"), F.lit(7))).withColumn("paid", F.col("click") * F.col("bid"))
+    timed = frame.withColumn("day", F.pmod(F.xxhash64("bid"), F.lit(7))).withColumn(
+        "paid", F.col("click") * F.col("bid")
+    )
     log = logging.getLogger("gbdtlr_spark")
     log.addHandler(caplog.handler)
     run = fit_model(timed, quick({"data.time_column": "day", "linear.max_passes": 1})).run
@@ -128,7 +135,9 @@ def test_crowds_of_equal_rows_are_split_and_sampled_row_by_row(spark):
 
 
 def test_three_classes_train_score_and_reload(spark, frame, folder):
-    kinds = frame.withColumn("click", F.expr("CASE WHEN age > 60 THEN 'buy' WHEN click = 1 THEN 'Look' ELSE 'skip' END"))
+    kinds = frame.withColumn(
+        "click", F.expr("CASE WHEN age > 60 THEN 'buy' WHEN click = 1 THEN 'Look' ELSE 'skip' END")
+    )
     fitted = fit_model(kinds, quick())
     write_model(LocalFolder(folder / "three"), fitted.files())
     model = load_model(LocalFolder(folder / "three"))

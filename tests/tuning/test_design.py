@@ -54,7 +54,9 @@ def tuned():
 
 def test_the_planted_cross_is_taken_first_and_noise_is_never_crossed(tuned):
     encoder = tuned[1].layout.encoder
-    crosses = [{str(encoder.views[v]) for v in parts if v >= 0} for parts in encoder.slots.parts[encoder.slots.is_cross]]
+    crosses = [
+        {str(encoder.views[v]) for v in parts if v >= 0} for parts in encoder.slots.parts[encoder.slots.is_cross]
+    ]
     assert crosses[0] == {"ad", "site"}
     assert not any("noise" in cross for cross in crosses)
 

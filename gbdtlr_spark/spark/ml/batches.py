@@ -90,7 +90,7 @@ def with_computed(
             return compute(*batch.flatten())
 
         together = F.struct(*(column.alias(f"c{place}") for place, column in enumerate(inputs)))
-        computed = F.arrow_udf(on_batch, output.dataType)(together)
+        computed = F.arrow_udf(on_batch, output.dataType)(together)  # type: ignore[call-overload]
         return frame.select("*", computed.alias(output.name, metadata=output.metadata))
     # Before Spark 4.1 only mapInArrow can give a Vector, so every column makes the trip, under a plain name.
     fields, widened = [*frame.schema.fields, output], frame.select("*", *inputs)

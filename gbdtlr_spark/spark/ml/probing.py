@@ -42,7 +42,8 @@ class _Oracle:
     used: np.ndarray
 
     def leaves(self, row: np.ndarray) -> list[float]:
-        return self.model.predictLeaf(SparseVector(self.size, self.used, row)).toArray().tolist()
+        leaves = self.model.predictLeaf(SparseVector(self.size, self.used, row))
+        return leaves.toArray().tolist()  # type: ignore[attr-defined]  # a Vector, though declared a float
 
 
 def _renumbered(forest: Forest, used: np.ndarray) -> Forest:

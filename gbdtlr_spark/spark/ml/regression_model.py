@@ -40,7 +40,13 @@ class RegressionParams(ClassifierParams, HasFeaturesCol, HasRegParam, HasElastic
     memoryGb = param("memoryGb", "What the solver may use on the driver; half of its memory if unset.", float)
 
     def _defaults(self) -> dict[str, Any]:
-        own = {"regParam": 0.0, "maxIter": Linear().max_passes, "tol": 1e-10, "family": "auto", "standardization": False}
+        own = {
+            "regParam": 0.0,
+            "maxIter": Linear().max_passes,
+            "tol": 1e-10,
+            "family": "auto",
+            "standardization": False,
+        }
         return super()._defaults() | own
 
     def _offsets(self, frame: DataFrame, outputs: int) -> list[SparkColumn]:

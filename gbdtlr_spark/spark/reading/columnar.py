@@ -20,9 +20,7 @@ def read_columnar(spark: SparkSession, source: str, listing: Listing, format: st
     """Spark would take one file's schema for all, and fill in nulls where another lacks a column."""
     groups = _by_schema(spark, listing, format)
     parts = [listing] if len(groups) == 1 else [Listing(files, listing.base) for files in groups]
-    codes = {
-        key for file in listing.files for key, value in file.partition.items() if _CODE.fullmatch(value or "")
-    }
+    codes = {key for file in listing.files for key, value in file.partition.items() if _CODE.fullmatch(value or "")}
     with explained(source):
         first, *others = (_load(spark, part, format, codes) for part in parts)
     frames, first_path = [first], groups[0][0].path

@@ -91,9 +91,7 @@ def notation_of(purpose: Purpose, *, delimited: bool = False) -> Notation:
     if not delimited:
         return Notation(missing)
     if options.decimal == options.thousands:
-        raise UserError(
-            f"input.decimal and input.thousands are both {options.decimal!r}. Change one of them."
-        )
+        raise UserError(f"input.decimal and input.thousands are both {options.decimal!r}. Change one of them.")
     return Notation(missing, options.decimal, options.thousands)
 
 
@@ -106,9 +104,7 @@ def typed(text: Text, purpose: Purpose, notation: Notation, only: Sequence[str] 
     parse, roles = text.parse, purpose.roles(text.schema.names if only is None else only)
     surveyed = [name for name, role in roles.items() if role not in ("text", "id")]
     survey = Survey()
-    for part in summaries(
-        text.frame, lambda batches: survey_cells(parse(batches), surveyed, notation), text.source
-    ):
+    for part in summaries(text.frame, lambda batches: survey_cells(parse(batches), surveyed, notation), text.source):
         survey.add(part)
     if not survey.rows and purpose.expected is None:
         raise UserError(f"The input {text.source!r} has no rows.")
@@ -126,9 +122,7 @@ def typed(text: Text, purpose: Purpose, notation: Notation, only: Sequence[str] 
 
     def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for cells in parse(batches):
-            changed = {
-                name: notation.convert(cells.columns[name], each) for name, each in conversions.items()
-            }
+            changed = {name: notation.convert(cells.columns[name], each) for name, each in conversions.items()}
             columns = {**cells.columns, **changed}
             yield pa.record_batch([columns[name] for name in names], names=names)
 

@@ -47,10 +47,7 @@ def _assembled(parts: pa.StructArray, swap: bool) -> np.ndarray:
         return pc.utf8_lpad(parts.field(name), 1, "0").cast(pa.int64()).to_numpy()
 
     spelled = pc.utf8_lower(parts.field("month")).dictionary_encode()
-    months = [
-        int(name) if name.isdigit() else _MONTH_NUMBERS.get(name, 0)
-        for name in spelled.dictionary.to_pylist()
-    ]
+    months = [int(name) if name.isdigit() else _MONTH_NUMBERS.get(name, 0) for name in spelled.dictionary.to_pylist()]
     year, month, day = number("year"), np.array(months)[spelled.indices.to_numpy()], number("day")
     if swap:
         month, day = day, month
@@ -64,9 +61,7 @@ def _assembled(parts: pa.StructArray, swap: bool) -> np.ndarray:
     valid = (year >= 1) & (month >= 1) & (month <= 12) & (date.astype("datetime64[M]") == first)
     valid &= (hour < np.where(has_half, 13, 24)) & (minute < 60) & (second < 61)
     hour = np.where(has_half, hour % 12 + 12 * matches(parts.field("half"), "[pP]"), hour)
-    zone = np.where(matches(parts.field("sign"), "-"), -1, 1) * (
-        number("zone_hour") * 60 + number("zone_minute")
-    )
+    zone = np.where(matches(parts.field("sign"), "-"), -1, 1) * (number("zone_hour") * 60 + number("zone_minute"))
     nanos = pc.utf8_rpad(parts.field("fraction"), 9, "0").cast(pa.int64()).to_numpy()
     micros = ((hour * 60 + minute - zone) * 60 + second) * 1_000_000 + nanos // 1000
     return np.where(valid, date + micros.astype("timedelta64[us]"), np.datetime64("NaT", "us"))

@@ -67,9 +67,7 @@ def text_format(head: bytes, path: str) -> Format:
     if re.match(rb'\{\s*["}]', head):
         return "json"
     if re.match(rb"\[\s*[{\]]", head):
-        raise UserError(
-            f"{path} is one JSON array. Write JSON Lines, one object a line: jq -c '.[]' does that."
-        )
+        raise UserError(f"{path} is one JSON array. Write JSON Lines, one object a line: jq -c '.[]' does that.")
     lines = [line for line in head.splitlines()[:20] if line.strip() and not line.startswith(b"#")]
     whole_lines = lines[:-1] or lines  # the head may end within a line
     pairs = any(re.match(rb"\S+[ \t]+\w+:", line) for line in lines)

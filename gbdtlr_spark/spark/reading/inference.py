@@ -147,8 +147,7 @@ def _nearly_all(profile: Profile, shapes: set[Shape]) -> bool:
     """Whether the other values are strays: rare, a single one, or two words among many values."""
     others = set(profile) - shapes
     usual, strays = (
-        len({v for shape in group & set(profile) for v in profile[shape].values})
-        for group in (shapes, others)
+        len({v for shape in group & set(profile) for v in profile[shape].values}) for group in (shapes, others)
     )
     rare = _count(profile, others) <= _STRAY_SHARE * _count(profile, set(profile))
     return rare or (strays <= 2 and usual > 10) or (_count(profile, others) == 1 and usual > 2)
@@ -165,6 +164,4 @@ def _stray(name: str, profile: Profile, allowed: set[Shape], reason: str, way_ou
         )
     seen, count = profile[shape], _count(profile, strays)
     more = f" ({count:,} values do not fit)" if count > 1 else ""
-    return UserError(
-        f"{seen.place}: column {name!r} has {seen.values[0]!r}, but {reason}{more}. {cure}{way_out}"
-    )
+    return UserError(f"{seen.place}: column {name!r} has {seen.values[0]!r}, but {reason}{more}. {cure}{way_out}")

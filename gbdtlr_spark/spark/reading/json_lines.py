@@ -16,9 +16,7 @@ from gbdtlr_spark.spark.reading.sources import Listing, explained, path_of
 
 def read_json_lines(spark: SparkSession, source: str, files: Listing, purpose: Purpose) -> Table:
     broken = f"broken_{uuid.uuid4().hex}"
-    reader = spark.read.options(
-        primitivesAsString=True, recursiveFileLookup=True, columnNameOfCorruptRecord=broken
-    )
+    reader = spark.read.options(primitivesAsString=True, recursiveFileLookup=True, columnNameOfCorruptRecord=broken)
     with explained(source):
         schema = reader.json(files.paths()).schema
     if broken in schema.names:

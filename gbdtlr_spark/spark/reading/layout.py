@@ -185,9 +185,7 @@ def _header(rows: list[_Row], width: int, options: Input, known: Collection[str]
     return first if options.header or not (configured or first.holds_numbers()) else None
 
 
-def _configured_names(
-    row: _Row, width: int, path: str, options: Input, optional: str | None
-) -> tuple[str, ...]:
+def _configured_names(row: _Row, width: int, path: str, options: Input, optional: str | None) -> tuple[str, ...]:
     if not options.columns:
         raise UserError(
             f"{path} seems to have no header: it starts with {listing(row.cells, 5)}. Name its {width} "

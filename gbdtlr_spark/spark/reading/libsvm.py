@@ -63,9 +63,7 @@ def parse_rows(lines: Lines, first_index: int) -> SparseRows:
     indexes = pc.list_element(halves, 0).cast(pa.int32()).to_numpy() - first_index
     values = pc.utf8_ltrim(pc.list_element(halves, 1), "+").cast(pa.float64()).to_numpy()
     if (indexes < 0).any():
-        problem = (
-            "has the index 0, but LIBSVM counts from 1. Set input.zero_based=true if this file does not."
-        )
+        problem = "has the index 0, but LIBSVM counts from 1. Set input.zero_based=true if this file does not."
         raise lines.refusal(int(rows[indexes.argmin()]), problem)
     keys = (rows.astype(np.int64) << 32) | indexes
     order = np.argsort(keys, kind="stable")
@@ -94,9 +92,7 @@ def read_libsvm(spark: SparkSession, source: str, listing: Listing, purpose: Pur
     def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for lines in numbered_lines(batches):
             rows = parse_rows(lines, first_index)
-            yield pa.record_batch(
-                {"label": notation.convert(rows.labels, label), "features": rows.vectors(size)}
-            )
+            yield pa.record_batch({"label": notation.convert(rows.labels, label), "features": rows.vectors(size)})
 
     label_type = T.LongType() if label.type == "long" else T.StringType()
     schema = T.StructType().add("label", label_type).add("features", VectorUDT())
@@ -108,7 +104,5 @@ def _size(found: int, source: str, purpose: Purpose) -> int:
     if trained is None and not found:
         raise UserError(f"The LIBSVM input {source!r} has no features.")
     if trained and found > trained:
-        log.warning(
-            "%s has %d features. The model knows the first %d, and ignores the rest.", source, found, trained
-        )
+        log.warning("%s has %d features. The model knows the first %d, and ignores the rest.", source, found, trained)
     return trained or found

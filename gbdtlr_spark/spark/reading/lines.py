@@ -53,9 +53,7 @@ def runs(*columns: pa.Array) -> Iterator[tuple[int, int]]:
         yield from ((start, end - start) for start, end in pairwise(edges))
 
 
-def line_frame(
-    spark: SparkSession, listing: Listing, encoding: str = "utf-8", *, split: bool = True
-) -> DataFrame:
+def line_frame(spark: SparkSession, listing: Listing, encoding: str = "utf-8", *, split: bool = True) -> DataFrame:
     """The files' lines as bytes, each with its file and the start of its split."""
     whole = _has_wide_units(encoding)
     if split:

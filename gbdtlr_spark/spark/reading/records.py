@@ -76,9 +76,7 @@ class DelimitedParser:
         for lines in parts:
             if self.quoting == "backslash":
                 doubled = pc.replace_substring_regex(lines.text, r'\\(\\)|\\(")', r"\1\2\2")
-                lines = Lines(
-                    lines.path, pc.if_else(matches(lines.text, '"'), doubled, lines.text), lines.numbers
-                )
+                lines = Lines(lines.path, pc.if_else(matches(lines.text, '"'), doubled, lines.text), lines.numbers)
             if waiting:
                 text = pa.concat_arrays([waiting.text, lines.text])
                 lines = Lines(lines.path, text, np.concatenate([waiting.numbers, lines.numbers]))
@@ -138,9 +136,7 @@ class DelimitedParser:
                 f"Mend or remove it; a value that holds {layout.delimiter!r} needs quotes. If the file's "
                 "layout was misjudged, set input.delimiter or input.skip_lines.",
             )
-        return {
-            name: column.combine_chunks() for name, column in zip(layout.names, table.columns, strict=True)
-        }
+        return {name: column.combine_chunks() for name, column in zip(layout.names, table.columns, strict=True)}
 
 
 def _join_spanning(lines: Lines, grammar: Grammar) -> tuple[Lines, Lines]:

@@ -116,9 +116,7 @@ def overlaps_input(spark: SparkSession, source: str, output: str) -> bool:
         with explained(source):
             matches = [] if folder.fs.exists(folder.path) else folder.fs.globStatus(folder.path) or []
         paths = [folder.path, *(status.getPath() for status in matches)]
-    target, *roots = (
-        f"{path.toString().rstrip('/')}/" for path in [HadoopFolder(spark, output).path, *paths]
-    )
+    target, *roots = (f"{path.toString().rstrip('/')}/" for path in [HadoopFolder(spark, output).path, *paths])
     return any(root.startswith(target) or target.startswith(root) for root in roots)
 
 

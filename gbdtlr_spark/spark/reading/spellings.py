@@ -102,9 +102,7 @@ class Notation:
             case "id":
                 return values
             case "long":
-                return pc.utf8_ltrim(_without_zero_fraction(self._plain_numbers(values)), "+").cast(
-                    pa.int64()
-                )
+                return pc.utf8_ltrim(_without_zero_fraction(self._plain_numbers(values)), "+").cast(pa.int64())
             case "double":
                 return pc.utf8_ltrim(self._plain_numbers(values), "+").cast(pa.float64())
             case "boolean":

@@ -66,9 +66,7 @@ def survey_cells(parts: Iterable[Cells], names: Collection[str], notation: Notat
     return total
 
 
-def summaries(
-    frame: DataFrame, summarise: Callable[[Iterable[pa.RecordBatch]], Summary], source: str
-) -> list[Summary]:
+def summaries(frame: DataFrame, summarise: Callable[[Iterable[pa.RecordBatch]], Summary], source: str) -> list[Summary]:
     """Summarise each partition. A refusal travels as a value, so that Spark neither retries nor logs it."""
 
     def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -26,9 +26,7 @@ class Days:
 
     def folders(self, listing: Listing, source: str) -> Listing | None:
         """The files of these days, or None if the column is not one of the partition folders."""
-        key = next(
-            (key for key in listing.files[0].partition if name_key(key) == name_key(self.column)), None
-        )
+        key = next((key for key in listing.files[0].partition if name_key(key) == name_key(self.column)), None)
         if key is None:
             return None
         dated = [(file, day) for file in listing.files if (day := _folder_day(file, key))]
@@ -57,12 +55,8 @@ class Days:
                 digits = rf"regexp_replace(trim({column}), r'^(\d{{4}})[-/]?(\d\d)[-/]?(\d\d).*', '$1$2$3')"
                 column = f"try_cast({digits} as bigint)"
         else:
-            raise UserError(
-                f"window.column {name!r} is {kind.simpleString()}, but it needs days such as {_SPELLINGS}."
-            )
-        kept = frame.where(
-            F.expr(" OR ".join(f"({column} >= {low} AND {column} < {high})" for low, high in bounds))
-        )
+            raise UserError(f"window.column {name!r} is {kind.simpleString()}, but it needs days such as {_SPELLINGS}.")
+        kept = frame.where(F.expr(" OR ".join(f"({column} >= {low} AND {column} < {high})" for low, high in bounds)))
         if kept.isEmpty():
             raise self._empty(source, f"Days are written as {_SPELLINGS}. ")
         return kept

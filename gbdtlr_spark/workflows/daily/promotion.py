@@ -5,6 +5,7 @@ from typing import Any
 
 from gbdtlr_spark.model.files import is_model, model_id
 from gbdtlr_spark.model.format import json_bytes
+from gbdtlr_spark.spark.progress import log
 from gbdtlr_spark.workflows.daily.run import Run
 
 _APPROVAL = "approved.json"
@@ -31,6 +32,7 @@ def promote_approved(run: Run) -> dict[str, Any] | None:
         and model_id(candidate) == approval["model"]
     )
     if stands:
+        log.info("promote: copying the candidate into the registry")
         run.registry.admit(candidate, evidence)
         run.folder.delete(evidence["method"])
     run.folder.delete(_APPROVAL)

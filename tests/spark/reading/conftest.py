@@ -12,9 +12,7 @@ from gbdtlr_spark.spark.reading.records import DelimitedParser
 
 def configured(settings):
     """`data_exclude="a"` sets `data.exclude`. The label is `y` unless it is set."""
-    return Config().updated(
-        {"data.label": "y"} | {key.replace("_", ".", 1): v for key, v in settings.items()}
-    )
+    return Config().updated({"data.label": "y"} | {key.replace("_", ".", 1): v for key, v in settings.items()})
 
 
 class OneTask:
@@ -57,9 +55,7 @@ def parse():
 def read(spark):
     def read(source, expected=None, time_formats=None, run_date=None, **settings):
         config = configured(settings)
-        return read_table(
-            spark, str(source), config, run_date=run_date, expected=expected, time_formats=time_formats
-        )
+        return read_table(spark, str(source), config, run_date=run_date, expected=expected, time_formats=time_formats)
 
     return read
 

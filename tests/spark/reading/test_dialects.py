@@ -41,10 +41,7 @@ SAME = {
     "repeated header": CLEAN.replace("1,41", "y,age,city,price\n1,41"),
     "labels with a point": CLEAN.replace("\n1,", "\n1.0,"),
     "plus and minus signs": CLEAN.replace(",30", ",+30").replace("-3", "−3"),
-    **{
-        f"missing as {mark}": CLEAN.replace("0,,", f"0,{mark},")
-        for mark in ("NA", "?", "null", "NULL", "nan")
-    },
+    **{f"missing as {mark}": CLEAN.replace("0,,", f"0,{mark},") for mark in ("NA", "?", "null", "NULL", "nan")},
 }
 
 

@@ -142,17 +142,13 @@ def test_text_in_a_typed_table_is_converted_for_the_model(spark, read, tmp_path)
     vector = Vectors.sparse(2, {1: 3})
     frame = spark.createDataFrame([("2024-01-31", "x", vector)], ["at", "a.b", "v"])
     frame.write.parquet(str(tmp_path / "t"))
-    assert read(tmp_path / "t", [Column("at", "timestamp")]).frame.collect() == [
-        (date(2024, 1, 31), "x", vector)
-    ]
+    assert read(tmp_path / "t", [Column("at", "timestamp")]).frame.collect() == [(date(2024, 1, 31), "x", vector)]
     with pytest.raises(UserError, match=r"parquet: column 'a.b' has 'x', but it must hold numbers"):
         read(tmp_path / "t", [Column("a.b", "number")])
 
 
 def test_orc_and_catalog_tables(spark, read, tmp_path):
-    spark.range(4, numPartitions=2).write.format("orc").option("path", str(tmp_path)).saveAsTable(
-        "reading_orc"
-    )
+    spark.range(4, numPartitions=2).write.format("orc").option("path", str(tmp_path)).saveAsTable("reading_orc")
     try:
         assert rows(read(tmp_path)) == rows(read("default.reading_orc")) == [(0,), (1,), (2,), (3,)]
         assert overlaps_input(spark, "reading_orc", str(tmp_path / "scores"))
@@ -180,9 +176,7 @@ def test_executors_need_no_pydantic():
 
 def test_the_published_files(spark, read, public_data, pytestconfig):
     raw = public_data / "raw"
-    criteo = read_table(
-        spark, str(raw / "criteo-dac.tsv.gz"), load_config(pytestconfig.rootpath / "conf/criteo.toml")
-    )
+    criteo = read_table(spark, str(raw / "criteo-dac.tsv.gz"), load_config(pytestconfig.rootpath / "conf/criteo.toml"))
     assert [kind for _, kind in criteo.frame.dtypes] == ["bigint"] * 14 + ["string"] * 26
     adult = read(raw / "adult-test.csv.gz", input_columns="c1..c14,y").frame
     assert dict(adult.groupBy("y").count().collect()) == {"<=50K.": 12_435, ">50K.": 3_846}

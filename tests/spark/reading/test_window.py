@@ -26,9 +26,7 @@ def test_only_the_windows_folders_are_opened(read, write, days):
 
 
 def test_text_files_by_folder_and_by_column(read, write):
-    folder = write(
-        {"parts/day=2024-01-01/a.csv": "y,x\n1,2\n", "one.csv": "y,Day\n1,31/12/2023\n2,02/01/2024\n"}
-    )
+    folder = write({"parts/day=2024-01-01/a.csv": "y,x\n1,2\n", "one.csv": "y,Day\n1,31/12/2023\n2,02/01/2024\n"})
     assert read(folder / "parts", **WINDOW).frame.collect() == [(1, 2, date(2024, 1, 1))]
     assert read(folder / "one.csv", **WINDOW).frame.collect() == [(1, date(2023, 12, 31))]
 
@@ -40,17 +38,13 @@ def test_text_files_by_folder_and_by_column(read, write):
 )  # fmt: skip
 def test_a_column_of_any_date_type(spark, day):
     dates = spark.range(30, numPartitions=1).selectExpr("id", "date_add(date'2023-12-30', int(id)) AS d")
-    kept = Days("day", date(2023, 12, 31), date(2024, 1, 1)).rows(
-        dates.selectExpr("id", f"{day} AS day"), "t"
-    )
+    kept = Days("day", date(2023, 12, 31), date(2024, 1, 1)).rows(dates.selectExpr("id", f"{day} AS day"), "t")
     assert [row.id for row in kept.collect()] == [1, 2]
 
 
 def test_windows_that_cannot_be_read(read, write):
     table = pa.table({"y": [1]})
-    folder = write(
-        {"a/day=2020-05-05/p": table, "b/day=soon/p": table, "c": pa.table({"day": [date(2020, 5, 5)]})}
-    )
+    folder = write({"a/day=2020-05-05/p": table, "b/day=soon/p": table, "c": pa.table({"day": [date(2020, 5, 5)]})})
     for name, message in [
         ("a", "run from 2020-05-05"),
         ("b", "day=soon is no date"),

@@ -1,0 +1,130 @@
+"""Real spark-submit jobs on a real master with two workers, undisturbed and with processes killed."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pyarrow.parquet as pq
+import pytest
+
+from gbdtlr_spark import Scorer
+from gbdtlr_spark.model.registry import Registry
+from gbdtlr_spark.model.store import LocalFolder
+from gbdtlr_spark.settings.config import load_config
+from gbdtlr_spark.workflows.daily import update
+from gbdtlr_spark.workflows.train import train
+from scripts.standalone import ENVIRONMENT, ROOT, standalone
+from tests.clicks import click_table, quick
+from tests.workflows.daily.click_log import QUICK, clicks, day, write_day
+
+pytestmark = pytest.mark.slow
+
+TEST = click_table(2000, seed=9)
+SETTINGS = {"trees.count": 3, "trees.depth": 3, "linear.l2": 1e-5, "linear.tolerance": 1e-9, "sampling.rows": 2000}
+QUICK_JVM = "-XX:TieredStopAtLevel=1"
+CONF = {"spark.ui.enabled": "false", "spark.driver.extraJavaOptions": QUICK_JVM, "spark.sql.shuffle.partitions": 2}
+CONF |= {"spark.executor.extraJavaOptions": QUICK_JVM, "spark.scheduler.minRegisteredResourcesRatio": 1}
+CONF |= {"spark.cores.max": 2}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    (folder / "rows").mkdir()
+    for part in range(4):
+        pq.write_table(click_table(10_000, seed=part), folder / "rows" / f"{part}.parquet")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cluster(folder):
+    with standalone(folder) as started:
+        yield started
+
+
+def run(command, at=None, then=None):
+    """Call `then(process)` when a line of progress first holds `at`. Gives the exit code and all that was printed."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    lines = []
+    with subprocess.Popen(command, env=ENVIRONMENT, start_new_session=True, **pipes) as process:
+        for line in process.stdout:
+            lines.append(line)
+            if at and at in line:
+                then(process)
+                at = None
+    assert at is None, "".join(lines)
+    return process.returncode, "".join(lines)
+
+
+def training(cluster, folder, name, **conf):
+    changes = [part for key, value in SETTINGS.items() for part in ("--set", f"{key}={value}")]
+    flags = ["--input", folder / "rows", "--label", "click", "--output", folder / name, "--set", "spark.master=local"]
+    return cluster.submit("train", *flags, *changes, **CONF, **conf)
+
+
+def events(folder):
+    [log] = folder.iterdir()
+    return [json.loads(line) for line in log.read_text().splitlines()]
+
+
+def logged_to(folder):
+    folder.mkdir()
+    settings = {"enabled": "true", "dir": folder, "compress": "false", "rolling.enabled": "false"}
+    return {f"spark.eventLog.{key}": value for key, value in settings.items()}
+
+
+@pytest.fixture(scope="module")
+def undisturbed(cluster, folder):
+    subprocess.run([ROOT / "scripts" / "build_cluster_bundle.sh", folder], env=os.environ | {"PYTHON": sys.executable})
+    shipped = {"spark.submit.pyFiles": folder / "gbdtlr_spark.zip"}
+    code, printed = run(training(cluster, folder, "calm", **shipped, **logged_to(folder / "calm-events")))
+    assert code == 0, printed
+    return folder / "calm"
+
+
+def test_two_workers_get_the_local_runs_metrics(spark, folder, undisturbed):
+    local = train(spark, quick(SETTINGS), str(folder / "rows"), str(folder / "local"))
+    assert json.loads((undisturbed / "run.json").read_text())["metrics"] == pytest.approx(local["metrics"], abs=1e-6)
+    tasks = [each["Task Info"] for each in events(folder / "calm-events") if each["Event"] == "SparkListenerTaskEnd"]
+    assert {task["Executor ID"] for task in tasks} == {"0", "1"}  # so spark-submit's master beat the config's
+
+
+def test_an_executor_killed_in_mid_solve_changes_no_prediction(cluster, folder, undisturbed):
+    def kill_an_executor(_):
+        [executor] = psutil.Process(cluster.workers[0].pid).children()
+        executor.kill()
+
+    command = training(cluster, folder, "shaken", **logged_to(folder / "shaken-events"))
+    code, printed = run(command, at="pass 2:", then=kill_an_executor)
+    assert code == 0, printed
+    assert "SparkListenerExecutorRemoved" in {each["Event"] for each in events(folder / "shaken-events")}
+    found, expected = (Scorer.load(model).predict_proba(TEST) for model in (folder / "shaken", undisturbed))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)
+
+
+def test_a_driver_killed_in_each_stage_leaves_a_whole_model_and_the_rerun_finishes(spark, cluster, tmp_path):
+    for number in range(4):
+        write_day(tmp_path / "clicks", number)
+    settings = QUICK | {"input.path": f"{tmp_path}/clicks", "window.column": "day", "data.label": "clicked"}
+    settings |= {"pipeline.registry": f"{tmp_path}/registry", "pipeline.retrain_days": 1, "window.days": 2}
+    config = tmp_path / "daily.toml"
+    config.write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in settings.items()))
+    first = update(spark, load_config(config), day(2))["current"]
+    registry, row = Registry(LocalFolder(tmp_path / "registry")), {name: each[0] for name, each in clicks(0).items()}
+    served = Scorer.load(tmp_path / "registry").predict_proba(row)
+
+    command = cluster.submit("daily", "update", config, "--date", day(3), **CONF)
+    for stage in ("guards", "check", "sample", "trees", "tune", "pack", "validate", "linear", "gate", "promote"):
+        code, printed = run(command, at=f"] {stage}:", then=lambda process: os.killpg(process.pid, signal.SIGKILL))
+        assert code == -signal.SIGKILL
+        assert ("reusing the trees" in printed) == (stage in ("pack", "validate", "linear", "gate")), stage
+        probabilities = Scorer.load(tmp_path / "registry").predict_proba(row)
+        assert stage == "promote" or (registry.current().name == first and (probabilities == served).all())
+
+    code, printed = run(command)
+    assert code == 0, printed
+    assert [(each.status, each.last_day) for each in registry.versions()] == [("previous", day(1)), ("current", day(2))]
