@@ -45,9 +45,8 @@ def main(work: Path) -> None:
 
     seconds = timed(work, GBDTLR, "train", *arguments("linear.l1=auto")).seconds
     weights, entropy = run_of(model)["weights"], last_day_entropy(model, log)
-    print(
-        f"\nl1 = auto keeps {weights['nonzero']:,} of {weights['occurring']:,} weights: NE {entropy:.4f}, {seconds:.0f} s."
-    )
+    kept = f"{weights['nonzero']:,} of {weights['occurring']:,}"
+    print(f"\nl1 = auto keeps {kept} weights: NE {entropy:.4f}, {seconds:.0f} s.")
 
     os.environ.update(ENVIRONMENT)
     conf = {"spark.default.parallelism": 200, "spark.sql.files.minPartitionNum": 200}

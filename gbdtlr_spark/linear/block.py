@@ -87,7 +87,7 @@ class Sums:
         self.loss += float((losses * block.weights).sum())
         self.gradient[block.columns] += x.T @ (slopes * weights)
         if self.curvature is not None:
-            squares = x if isinstance(block.matrix, OneHots) else x.power(2)
+            squares = x if (x.data == 1).all() else x.power(2)
             self.curvature[block.columns] += squares.T @ (bend(margins) * weights)
         return self
 

@@ -2,9 +2,13 @@
 
 Leaves of different trees overlap heavily, so the busiest columns get a dense block, measured on a sample
 of rows. All other columns get the Hessian's exact diagonal. With several outputs, each has its own block.
+
+A row has dozens of rare ids, so moving them all together acts like moving the intercept, which a diagonal
+misses by that factor. Those columns are therefore centred: the matrix is Tᵀ M T, where T adds their mean
+effect to the intercept.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +17,7 @@ from scipy.sparse import csr_array
 
 from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.loss import bend
-from gbdtlr_spark.linear.objective import Penalty
+from gbdtlr_spark.linear.objective import INTERCEPT, Penalty
 
 DENSE_COLUMNS = 3_000
 ROWS_PER_DENSE_COLUMN = 8
@@ -33,15 +37,17 @@ class Curvature:
 
     diagonal: np.ndarray
     blocks: tuple[DenseBlock, ...] = ()  # one for each output, or none
+    means: np.ndarray | None = None  # like `diagonal`: each centred column's mean, and zero for the others
 
     def plus_diagonal(self, extra: np.ndarray) -> "Curvature":
+        """Exact if the intercept gets nothing."""
         extra = np.broadcast_to(extra, self.diagonal.shape)
         blocks = []
         for output, block in enumerate(self.blocks):
             matrix = block.matrix.copy()
             matrix[np.diag_indices_from(matrix)] += extra[block.columns, output]
             blocks.append(DenseBlock(block.columns, matrix))
-        return Curvature(self.diagonal + extra, tuple(blocks))
+        return replace(self, diagonal=self.diagonal + extra, blocks=tuple(blocks))
 
     def plus_penalty(self, penalty: Penalty) -> "Curvature":
         """The curvature of the whole objective, kept above zero for columns that nothing constrains."""
@@ -59,15 +65,22 @@ class Curvature:
         return total
 
     def times(self, vector: np.ndarray) -> np.ndarray:
+        if self.means is not None:
+            vector = vector.copy()
+            vector[INTERCEPT] += np.einsum("ij,ij->j", self.means, vector)
         product = self.diagonal * vector
         for output, block in enumerate(self.blocks):
             product[block.columns, output] = block.matrix @ vector[block.columns, output]
-        return product
+        return product if self.means is None else product + self.means * product[INTERCEPT]
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
+        if self.means is not None:
+            vector = vector - self.means * vector[INTERCEPT]
         solution = vector / self.diagonal
         for output, (block, factor) in enumerate(zip(self.blocks, self._factors, strict=True)):
             solution[block.columns, output] = cho_solve(factor, vector[block.columns, output], check_finite=False)
+        if self.means is not None:
+            solution[INTERCEPT] -= np.einsum("ij,ij->j", self.means, solution)
         return solution
 
     @cached_property
@@ -91,7 +104,22 @@ def measure_curvature(
         busiest = np.sort(np.argsort(-exact, kind="stable")[:size])
         matrix = _sampled_hessian(sample.matrix.tocsr(), busiest, shares[:, output], exact[busiest])
         blocks.append(DenseBlock(sample.columns[busiest], matrix))
-    return Curvature(diagonal, tuple(blocks))
+    return Curvature(diagonal, tuple(blocks), _means(diagonal, blocks, sample))
+
+
+def _means(diagonal: np.ndarray, blocks: list[DenseBlock], sample: Block) -> np.ndarray | None:
+    """A 0/1 column's mean is its share of the intercept's curvature. Other kinds of column are left as they are."""
+    if len(blocks[0].columns) == len(diagonal) or not diagonal[INTERCEPT].all():
+        return None
+    x = sample.matrix.tocsr()[:1000]
+    values = x.data[~np.isin(sample.columns[x.indices], blocks[0].columns)]
+    if np.count_nonzero(values == 1) < 0.9 * len(values):
+        return None
+    means = diagonal / diagonal[INTERCEPT]
+    for output, block in enumerate(blocks):
+        means[block.columns, output] = 0.0
+    means[INTERCEPT] = 0.0
+    return means
 
 
 def _sampled_hessian(x: csr_array, columns: np.ndarray, shares: np.ndarray, exact: np.ndarray) -> np.ndarray:
@@ -116,7 +144,7 @@ def _sampled_hessian(x: csr_array, columns: np.ndarray, shares: np.ndarray, exac
     noise = np.median(np.abs(seen - 1.0))
     one_row = min(0.5, 50 * noise) / np.maximum(np.bincount(x.indices, minlength=len(columns)), 1)
     rounding = np.finfo(dtype).eps * len(columns) * (0.3 if dtype is np.float32 else 1e3) * seen
-    result = matrix.astype(np.float64)
+    result = matrix.astype(np.float64, copy=False)
     result[np.diag_indices_from(result)] += missed + one_row + rounding
     result *= scales
     result *= scales[:, None]

@@ -93,8 +93,10 @@ class _Model:
             inside = np.isin(block.columns, columns)
             places = np.searchsorted(columns, block.columns[inside])
             blocks.append(DenseBlock(places, block.matrix[np.ix_(inside, inside)]))
-        self.base = Curvature(curvature.diagonal[columns], tuple(blocks))
+        means = None if curvature.means is None else curvature.means[columns]
+        self.base = Curvature(curvature.diagonal[columns], tuple(blocks), means)
         self.stiffness = _SPLIT_STIFFNESS * self.base.diagonal
+        self.stiffness[INTERCEPT] *= 1e-9  # it has no L1 term to be split from
         self.stiffened = self.base.plus_diagonal(self.stiffness)
 
         count = len(history.pairs)

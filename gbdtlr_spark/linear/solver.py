@@ -1,7 +1,7 @@
 """Preconditioned L-BFGS, and its proximal form for L1. It sees an objective, never rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 import numpy as np
@@ -84,7 +84,7 @@ def solve(
     while reason is None:
         if here.diagonal is not None:
             if curvature is not None and steps == 0:
-                curvature = Curvature(here.diagonal, curvature.blocks)
+                curvature = replace(curvature, diagonal=here.diagonal)
             else:
                 curvature = measure_curvature(here.diagonal, problem.sample, here.coefficients, problem.dense_columns)
             total, measured_at = curvature.plus_penalty(penalty), here.value

@@ -42,7 +42,7 @@ class Trees(Section):
 class Linear(Section):
     l1: Strength | Auto = Field(0.0, description="The L1 strength; `auto` finds the sparsest good model.")
     l2: Strength | Auto = Field("auto", description="The L2 strength; `auto` chooses one for each group.")
-    tolerance: float = Field(1e-5, gt=0, lt=1, description="Stop this near the optimum, relative to it.")
+    tolerance: float = Field(5e-5, gt=0, lt=1, description="Stop this near the optimum, relative to it.")
     max_passes: int = Field(200, ge=1, description="The most passes over the data in one fit.")
     memory_gb: Annotated[float, Field(gt=0)] | Auto = Field(
         "auto", description="What the solver may use on the driver; `auto` is half of its memory."

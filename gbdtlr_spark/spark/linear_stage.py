@@ -23,7 +23,7 @@ from gbdtlr_spark.spark.packing import packed
 from gbdtlr_spark.spark.progress import Stages, log, log_pass
 from gbdtlr_spark.tuning.sample import Sample
 
-_VALIDATION_TOLERANCE = 30  # times the final fit's: its metrics are noisier than that anyway
+_VALIDATION_TOLERANCE = 10  # times the final fit's: its metrics are noisier than that anyway
 _ROWS_WORTH_A_CORE = 100_000
 
 

@@ -1,7 +1,6 @@
 """The data-parallel objective: weights are broadcast, each partition sums its blocks, and the sums are added."""
 
 import math
-import pickle
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,8 @@ from types import TracebackType
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from pyspark import StorageLevel
+from pyspark import RDD, StorageLevel
+from pyspark.serializers import CPickleSerializer
 from pyspark.sql import DataFrame
 
 from gbdtlr_spark.errors import UserError
@@ -32,7 +32,10 @@ class CachedBlocks:
 
     def __init__(self, packed: DataFrame, width: int) -> None:
         self._context, self._width = packed.sparkSession.sparkContext, width
-        self._blocks = packed.rdd.map(_unpickled)
+        # The values are already what a Python RDD holds. `packed.rdd` would unwrap and pickle them all again.
+        jvm: Any = self._context._jvm
+        values = getattr(packed._jdf, "as")(jvm.org.apache.spark.sql.Encoders.BINARY()).toJavaRDD()
+        self._blocks: RDD = RDD(values, self._context, CPickleSerializer())
 
     def __enter__(self) -> Self:
         self._blocks.persist(_AS_BYTES)
@@ -78,10 +81,6 @@ class CachedBlocks:
     def _aggregate(blocks: Any, add: Callable[..., Any], merge: Callable[..., Any]) -> Any:
         depth = max(1, math.ceil(math.log(max(blocks.getNumPartitions(), 1), _FAN_IN)))
         return blocks.treeAggregate(None, add, partial(_merge, merge), depth)
-
-
-def _unpickled(row: Any) -> tuple[bool, Block]:
-    return pickle.loads(row[0])
 
 
 def _merge(merge: Callable[[Total, Total], Total], one: Total | None, other: Total | None) -> Total | None:

@@ -1,6 +1,7 @@
 """The commands, as a user types them. They run in this process, on the tests' session."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -16,7 +17,11 @@ QUICK = ["--label", "click", "--set", "trees.count=3"]
 
 
 @pytest.fixture
-def gbdtlr(spark, capsys):
+def gbdtlr(spark, capsys, monkeypatch):
+    for name in ("handlers", "propagate"):  # a command sets these for its whole process
+        log = logging.getLogger("gbdtlr_spark")
+        monkeypatch.setattr(log, name, getattr(log, name))
+
     def run(*arguments, code=0):
         with pytest.raises(SystemExit) as raised:
             main([str(each) for each in arguments])

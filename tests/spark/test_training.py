@@ -61,7 +61,7 @@ def test_evaluation_is_scikit_learns_overall_and_by_segment(spark, folder, fitte
     y, p, site = TEST["click"].to_numpy(), probabilities(fitted.model, TEST), TEST["site"].to_numpy()
     assert (found["rows"], found["log_loss"]) == (4000, pytest.approx(log_loss(y, p)))
     assert found["auc"] == pytest.approx(roc_auc_score(y, p), abs=1e-5)
-    assert found["normalized_entropy"] < 0.85
+    assert found["normalized_entropy"] == pytest.approx(log_loss(y, p) / log_loss(y, np.full(len(y), y.mean())))
     expected = {value: pytest.approx(log_loss(y[site == value], p[site == value])) for value in "abc"}
     assert {segment["value"]: segment["log_loss"] for segment in found["segments"]} == expected
 
@@ -116,7 +116,7 @@ def test_auto_l1_keeps_the_sparsest_model_near_the_best_and_stores_no_zero(frame
 
 
 def test_down_sampled_negatives_leave_the_model_calibrated(spark, folder):
-    train, test = (click_table(rows, seed, shift=-6.3) for rows, seed in ((800_000, 2), (1_500_000, 3)))
+    train, test = (click_table(rows, seed, shift=-6.5) for rows, seed in ((800_000, 2), (1_500_000, 3)))
     fitted = fit_model(frame_of(spark, train, folder), quick({"sampling.negative_rate": 0.1, "sampling.rows": 20_000}))
     assert 0.004 < fitted.run["class_shares"]["1"] < 0.006
     assert fitted.run["metrics"]["rows"] == pytest.approx(0.15 * 800_000, rel=0.02)

@@ -1,0 +1,84 @@
+"""Starting the JVM where spark-submit has not, and the settings that make local mode quick and quiet."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from threading import Thread
+
+from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.linear.memory import half_of_memory_gb
+
+_NEEDS_JAVA = "Install Java 17 or 21, and put it on PATH or set JAVA_HOME."
+_LOCAL_JVM = [
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UseParallelGC",
+    "-Xmn512m",  # with huge pages, this spares the kernel from handing out gigabytes a few kilobytes at a time
+    "-XX:InitialRAMPercentage=10",
+    "-XX:MetaspaceSize=256m",  # or loading Spark's classes sets off full collections
+    "-XX:+UseTransparentHugePages",
+    # A run is short, and a third of it would go to the compiler. Less inlining halves that.
+    "-XX:MaxInlineLevel=5",
+    "-XX:FreqInlineSize=80",
+    "-XX:InlineSmallCode=800",
+    "-Xlog:disable",  # the JVM's own warnings would go to standard output, among the results
+]
+
+
+def launch(wanted: dict[str, str]) -> dict[str, str]:
+    """Returns the properties that the JVM was started with."""
+    from pyspark import SparkConf, SparkContext
+    from pyspark.java_gateway import launch_gateway
+
+    _check_java()
+    if wanted.get("spark.master", "local").startswith("local"):
+        wanted = _local_mode() | wanted
+    if SparkContext._gateway is None:
+        reading, writing = os.pipe()
+        Thread(target=_relay, args=(os.fdopen(reading, errors="replace"),), daemon=True).start()
+        conf = SparkConf(loadDefaults=False).setAll(list(wanted.items()))
+        SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stderr": writing}))
+        os.close(writing)
+    return wanted
+
+
+def _relay(lines: Iterable[str]) -> None:
+    """Pass on the JVM's standard error, without the one line that Spark 4 causes and no option turns off."""
+    sys.stderr.writelines(line for line in lines if not line.startswith("WARNING: Using incubator modules"))
+
+
+def _local_mode() -> dict[str, str]:
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    log_settings = Path(__file__).with_name("log4j2.properties").as_uri()
+    return {
+        "spark.master": "local[*]",
+        "spark.driver.memory": f"{max(1024, int(half_of_memory_gb() * 700))}m",
+        "spark.driver.extraJavaOptions": " ".join([f"-Dlog4j2.configurationFile={log_settings}", *_LOCAL_JVM]),
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": str(os.cpu_count()),
+        # Nothing crosses a network, and the trees' hundreds of small jobs would each pay for this.
+        "spark.broadcast.compress": "false",
+        "spark.broadcast.checksum": "false",
+        "spark.shuffle.checksum.enabled": "false",
+        "spark.python.daemon.module": "gbdtlr_spark.spark.daemon" if sys.platform == "linux" else "pyspark.daemon",
+        "spark.executorEnv.PYTHONWARNINGS": "ignore",
+        # glibc would give each block's arrays back to the kernel, and fault them in again for the next.
+        "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**28),
+        "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(2**25),
+    }
+
+
+def _check_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
+    if java is None:
+        where = f"JAVA_HOME is {home!r}, which has no bin/java" if home else "there is no java on PATH"
+        raise UserError(f"Spark needs Java, but {where}. {_NEEDS_JAVA}")
+    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
+    version = re.search(r'version "(?:1\.)?(\d+)', answer)
+    if version is None or int(version[1]) < 17:
+        raise UserError(f"Spark needs Java 17 or later, but {java} says {answer.strip()[:80]!r}. {_NEEDS_JAVA}")

@@ -1,0 +1,14 @@
+"""What local mode forks its Python workers from: Spark's own daemon, with the slow imports done once."""
+
+import gc
+import sys
+from importlib import import_module
+
+if __name__ == "__main__":
+    # Spark puts zipped sources first, which have to be compiled at every start. Installed ones do not.
+    sys.path.sort(key=lambda path: path.endswith((".zip", ".jar")))
+    for name in ("pandas", "pyspark.ml.linalg", "gbdtlr_spark.spark.packing", "gbdtlr_spark.spark.objective"):
+        import_module(name)
+    daemon = import_module("pyspark.daemon")
+    gc.freeze()  # the daemon collects garbage after every task
+    daemon.manager()
