@@ -31,10 +31,10 @@ class Features(Section):
 class Trees(Section):
     backend: Literal["spark", "xgboost"] = Field("spark", description="What grows the trees.")
     count: Annotated[int, Field(ge=1, le=2000)] | Auto = Field(
-        "auto", description="Trees for each class; `auto` is 50, or 100 where they keep gaining."
+        "auto", description="Trees for each class; `auto` is 50 to 150, by the rows and by what they gain."
     )
     depth: Annotated[int, Field(ge=1, le=12)] | Auto = Field(
-        "auto", description="The depth of each tree; `auto` is 5, or 9 where they keep gaining."
+        "auto", description="The depth of each tree; `auto` is 4 or 5, or 9 where they keep gaining."
     )
     step: float = Field(0.3, gt=0, le=1, description="Each tree's step, as a share of a Newton step.")
 
@@ -52,7 +52,7 @@ class Linear(Section):
 class Sampling(Section):
     negative_rate: float = Field(1.0, gt=0, le=1, description="The share of negative rows to train on.")
     rows: Annotated[int, Field(ge=1000, le=5_000_000)] | Auto = Field(
-        "auto", description="Rows in the sample that trees and choices come from; `auto` follows the width."
+        "auto", description="Rows in the sample that trees and choices come from; `auto` is up to 300,000."
     )
 
 

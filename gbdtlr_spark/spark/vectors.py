@@ -9,7 +9,7 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-_ROWS_PER_PARTITION = 25_000
+_ROWS_PER_PARTITION = 75_000
 
 
 def _lists(matrix: np.ndarray, type: pa.DataType) -> pa.Array:
@@ -36,7 +36,7 @@ def labelled_vectors(
     spark: SparkSession, inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray, metadata: dict | None = None
 ) -> DataFrame:
     """`row`, `features`, `label` and `weight`. Partitions follow the rows alone, as the trees then do."""
-    partitions = max(1, round(len(labels) / _ROWS_PER_PARTITION))
+    partitions = max(1 + (len(labels) > 20_000), round(len(labels) / _ROWS_PER_PARTITION))
     schema = T.StructType().add("row", "long").add("features", VectorUDT(), metadata=metadata)
     schema = schema.add("label", "double").add("weight", "double")
     return spark.range(0, len(labels), 1, partitions).mapInArrow(partial(_look_up, inputs, labels, weights), schema)

@@ -18,12 +18,19 @@ from gbdtlr_spark.settings.training import Trees
 from gbdtlr_spark.trees.forest import Forest
 from gbdtlr_spark.tuning.sample import Sample
 
-_ROUND_ROWS = 50_000
+_FEWEST_ROUND_ROWS = 50_000
 _LEAF_RIDGE = 10.0
-_TREES, _ALL_CLASSES_TREES = 50, 400
-_DEPTH, _DEEP = 5, 9
+_MANY_ROWS = 200_000
+_ALL_CLASSES_TREES = 400
+_DEEP = 9
 _STEEP = 0.035  # the share of the validation loss that the last ten trees removed
 _CLASSES_AT_ONCE = 4
+
+
+def usual_forest(rows: float, classes: int) -> tuple[int, int]:
+    """The count for each class, and the depth. A long table can weigh many rules, and does better with short ones."""
+    count, depth = (100, 4) if rows >= _MANY_ROWS and classes == 2 else (50, 5)
+    return int(np.clip(_ALL_CLASSES_TREES // classes, 10, count)), depth
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Round:
     @property
     def feature_share(self) -> float:
         """How many of the features each split may choose from."""
-        return 0.5 if len(self.inputs) > 4 else 1.0
+        return min(1.0, max(0.5, 100 / len(self.inputs)))
 
     @property
     def leaf_rows(self) -> int:
@@ -98,13 +105,14 @@ class _Run:
         self.rate = np.average(self.labels[sample.fit], weights=sample.weights[sample.fit])
         self.margins = np.full(len(sample), logit(self.rate))
         self.losses: list[float] = []
+        self.usual_count, self.usual_depth = usual_forest(np.sum(1 / sample.rates[sample.labels]), len(sample.rates))
 
     def grow(self, trees: Trees, arities: dict[int, int], backend: Backend, seed: int) -> Forest:
         if not (0 < self.rate < 1 and (self.inputs[:, self.sample.fit] != self.inputs[:, :1]).any()):
             return Forest.joined([])  # nothing to tell apart, or nothing to split on
         random, forests = np.random.default_rng([seed, self.target]), []
         while (count := min(self._trees_left(trees), backend.trees_per_round)) > 0:
-            depth = (_DEEP if self._is_steep() else _DEPTH) if trees.depth == "auto" else trees.depth
+            depth = (_DEEP if self._is_steep() else self.usual_depth) if trees.depth == "auto" else trees.depth
             rows, weights = self._hard_rows(random)
             inputs, labels, own_seed = self.inputs[:, rows], self.labels[rows], int(random.integers(2**31))
             forests.append(
@@ -114,11 +122,10 @@ class _Run:
 
     def _trees_left(self, trees: Trees) -> int:
         """The linear stage mends what noisy data leaves unfinished, so only a steep curve earns more trees."""
-        grown, classes = len(self.losses), len(self.sample.rates)
+        grown, classes, usual = len(self.losses), len(self.sample.rates), self.usual_count
         if trees.count != "auto":
             return trees.count - grown
-        usual = int(np.clip(_ALL_CLASSES_TREES // classes, 10, _TREES))
-        return (2 * usual if classes == 2 and grown >= usual and self._is_steep() else usual) - grown
+        return (usual + 50 if classes == 2 and grown >= usual and self._is_steep() else usual) - grown
 
     def _is_steep(self) -> bool:
         return len(self.losses) > 10 and self.losses[-1] < (1 - _STEEP) * self.losses[-11]
@@ -126,10 +133,11 @@ class _Run:
     def _hard_rows(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """About a round's rows, drawn in proportion to |y − p|, and the weights that complete that proportion."""
         hardness = (self.sample.weights * np.abs(self.labels - expit(self.margins)))[self.sample.fit] + 1e-12
-        chances, scale = np.ones(len(hardness)), _ROUND_ROWS / hardness.sum()
-        for _ in range(10 if len(hardness) > _ROUND_ROWS else 0):
+        wanted = max(_FEWEST_ROUND_ROWS, len(hardness) // 2)
+        chances, scale = np.ones(len(hardness)), wanted / hardness.sum()
+        for _ in range(10 if len(hardness) > wanted else 0):
             chances = np.minimum(1.0, scale * hardness)
-            scale *= _ROUND_ROWS / chances.sum()
+            scale *= wanted / chances.sum()
         rows = np.flatnonzero(random.random(len(chances)) < chances)
         weights = hardness[rows] / chances[rows]
         return rows, weights / weights.mean()

@@ -16,7 +16,7 @@ from gbdtlr_spark.model.strengths import Strengths
 from gbdtlr_spark.tuning.balancing import hashed_factors, number_factors
 from gbdtlr_spark.tuning.local_fit import LocalFit
 
-_ROUNDS = 6
+_ROUNDS, _LATER_ROUNDS = 6, 5
 _WEAKEST, _STRONGEST, _MOST_TRUST = 0.03, 1e6, 1.2
 _WEAKEST_ON_BINS = 0.2  # a rarely missing number has only this between it and an infinite weight
 # In logarithms for numbers, smoothness, ids, crosses and leaves; then in the trust itself.
@@ -36,10 +36,10 @@ def search_strengths(local: LocalFit, without_trees: Strengths | None) -> Streng
     local.solve(strengths)
     if not len(local.held):
         return strengths
-    for round in range(_ROUNDS):
+    for rounds_left in reversed(range(_LATER_ROUNDS if without_trees else _ROUNDS)):
         loss, gradient = local.held_loss()
         tried.append((loss, strengths, local.coefficients))
-        if round < _ROUNDS - 1:
+        if rounds_left:
             signs = np.sign(_slopes(local, strengths, gradient))
             steps = steps * np.select([signs * last_signs > 0, signs * last_signs < 0], [1.2, 0.5], 1.0)
             strengths, last_signs = _moved(local, strengths, -signs * steps, balance=without_trees is None), signs
@@ -77,7 +77,7 @@ def _slopes(local: LocalFit, strengths: Strengths, held_gradient: np.ndarray) ->
 
     size = (w.size, w.size)
     inverse = LinearOperator(size, lambda flat: approximate.solve(flat.reshape(w.shape)), dtype=float)
-    solved = cg(LinearOperator(size, hessian, dtype=float), held_gradient.ravel(), rtol=0.1, maxiter=8, M=inverse)
+    solved = cg(LinearOperator(size, hessian, dtype=float), held_gradient.ravel(), rtol=0.01, maxiter=12, M=inverse)
     v = solved[0].reshape(w.shape)
 
     bins, leaves = slice(0, layout.first_leaf), slice(layout.first_leaf, layout.first_slot)

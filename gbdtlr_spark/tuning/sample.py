@@ -15,8 +15,10 @@ from gbdtlr_spark.model.layout import Layout
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 6_000_000, 10_000, 300_000
 
 
-def sample_size(columns: tuple[Column, ...]) -> int:
-    return int(np.clip(_CELLS // sum(column.size for column in columns), _FEWEST_ROWS, _MOST_ROWS))
+def sample_size(columns: tuple[Column, ...], trees: int = 0) -> int:
+    """Later trees look for fainter patterns, so more of them get more rows."""
+    cells = _CELLS * np.clip(trees / 50, 1, 2)
+    return int(np.clip(cells // sum(column.size for column in columns), _FEWEST_ROWS, _MOST_ROWS))
 
 
 def class_rates(counts: np.ndarray, size: int) -> np.ndarray:

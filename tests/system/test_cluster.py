@@ -118,10 +118,22 @@ def test_a_driver_killed_in_each_stage_leaves_a_whole_model_and_the_rerun_finish
     served = Scorer.load(tmp_path / "registry").predict_proba(row)
 
     command = cluster.submit("daily", "update", config, "--date", day(3), **CONF)
-    for stage in ("guards", "check", "sample", "trees", "tune", "pack", "validate", "linear", "gate", "promote"):
+    for stage in (
+        "guards",
+        "check",
+        "sample",
+        "trees",
+        "crosses",
+        "pack",
+        "tune",
+        "validate",
+        "linear",
+        "gate",
+        "promote",
+    ):
         code, printed = run(command, at=f"] {stage}:", then=lambda process: os.killpg(process.pid, signal.SIGKILL))
         assert code == -signal.SIGKILL
-        assert ("reusing the trees" in printed) == (stage in ("pack", "validate", "linear", "gate")), stage
+        assert ("reusing the trees" in printed) == (stage in ("pack", "tune", "validate", "linear", "gate")), stage
         probabilities = Scorer.load(tmp_path / "registry").predict_proba(row)
         assert stage == "promote" or (registry.current().name == first and (probabilities == served).all())
 
