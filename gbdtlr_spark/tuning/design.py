@@ -60,7 +60,7 @@ class Designer:
         self.sample, self.config, self.growth = sample, config, rows / len(sample)
         self.outputs = outputs_for(len(sample.rates))
         self.total_weight = weight / sample.unit
-        self.bins = choose_bins(sample, config.data.time_column)
+        self.bins = choose_bins(sample, [config.data.time_column, config.window.column])
         self.views = view_keys(sample.rows.keys, self.bins.bands_of(self.bins.codes(sample.rows.numbers)))
         self.levels = choose_levels(sample)
         self.id_parts = padded_parts([(category,) for category in range(len(sample.rows.keys))])

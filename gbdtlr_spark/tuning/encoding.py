@@ -1,10 +1,11 @@
 """Choosing bins, the levels that trees see, and each hashed feature's share of the slots."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from gbdtlr_spark.features.bins import MOST_BINS, Bins, Levels
+from gbdtlr_spark.features.columns import name_key
 from gbdtlr_spark.features.rows import number_sources
 from gbdtlr_spark.features.slots import MOST_PARTS, NO_VIEW, Slots, mixed
 from gbdtlr_spark.tuning.sample import Sample
@@ -17,13 +18,14 @@ _FEWEST_TREE_INPUTS = 8
 _MOST_WEIGHTS = 2**22
 
 
-def choose_bins(sample: Sample, ordering: str | None) -> Bins:
-    """`ordering` names the time column, whose date is no feature: new rows lie past all that were seen."""
+def choose_bins(sample: Sample, orderings: Iterable[str | None] = ()) -> Bins:
+    """`orderings` name the columns whose date is no feature, because new rows lie past all that were seen."""
+    dates = {(name_key(name), "time") for name in orderings if name}
     sources, weights = number_sources(sample.columns), sample.weights[sample.fit]
     all_edges, bands = [], np.zeros((len(sources), MOST_BINS), np.uint8)
     for feature, source in enumerate(sources):
         numbers = sample.rows.numbers[feature, sample.fit]
-        present = ~np.isnan(numbers) & ((source.column.name, source.part) != (ordering, "time"))
+        present = ~np.isnan(numbers) & ((name_key(source.column.name), source.part) not in dates)
         values, places = np.unique(numbers[present], return_inverse=True)
         masses = np.bincount(places, weights[present], len(values))
         lasts = _group_ends(masses, _EVERY_VALUE_UP_TO, _BINS)

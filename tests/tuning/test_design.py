@@ -102,6 +102,6 @@ def test_a_rare_class_is_kept_whole_and_the_sample_keeps_its_size():
 def test_edges_are_round_and_keep_every_few_valued_number_apart():
     values = {"count": [17.0, 18, 17, 18, 30], "price": [0.123, 0.289, np.nan, np.inf, -np.inf], "none": [np.nan] * 5}
     sample = sample_of(values, [0, 1, 0, 1, 0], held_share=0)
-    bins = choose_bins(sample, None)
+    bins = choose_bins(sample)
     assert bins.edges[0].tolist() == [17, 24]
     assert bins.codes(sample.rows.numbers).tolist() == [[1, 2, 1, 2, 3], [2, 3, 0, 4, 1], [0] * 5]
