@@ -19,9 +19,10 @@ _WHOLE_NUMBER = re.compile(r"-?[0-9]+\.0")
 
 
 def id_text(value: str | bool | int | float | Decimal | None) -> str | None:
-    """7, "7", 7.0 and "7.0" are all "7". Null, NaN and "" are all missing. Fractions keep six decimals."""
+    """7, "7", " 7", 7.0 and "7.0" are all "7". Null, NaN and "" are all missing. Fractions keep six decimals."""
     if value is None or isinstance(value, str):
-        return value[:-2] if value and _WHOLE_NUMBER.fullmatch(value) else value or None
+        text = value and value.strip(" ")
+        return text[:-2] if text and _WHOLE_NUMBER.fullmatch(text) else text or None
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int) or (isinstance(value, Decimal) and value == value.to_integral_value()):

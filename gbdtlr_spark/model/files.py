@@ -51,10 +51,6 @@ def write_model(folder: Folder, files: Mapping[str, bytes], overwrite: bool = Fa
         folder.delete(name)
 
 
-def copy_model(source: Folder, target: Folder) -> None:
-    write_model(target, checked_files(source))
-
-
 def load_model(folder: Folder) -> Model:
     return model_from_files(checked_files(folder))
 

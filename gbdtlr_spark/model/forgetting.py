@@ -19,7 +19,7 @@ class Prior:
     l1: float
 
     @classmethod
-    def of(cls, model: Model, used: ColumnSet, memory: float) -> "Prior":
+    def of(cls, model: Model, used: ColumnSet, memory: float, has_every_class: bool) -> "Prior":
         old, ridge = model.weights, model.strengths.ridge(model.layout, used.members())
         evidence = used.gather(old.columns, old.evidence)
         # A weight drifts: each refresh adds (1 − memory) of its prior variance to what is unknown about it.
@@ -27,13 +27,15 @@ class Prior:
         scale = np.clip(ridge, 1e-300, None)
         drifted = memory * evidence / (1 + (1 - memory) * evidence / scale)
         drifted[: model.layout.first_slot] = memory * evidence[: model.layout.first_slot]
-        drifted[INTERCEPT] = 0.0
+        if has_every_class:  # else a free intercept would wipe out the class that these rows happen to lack
+            drifted[INTERCEPT] = 0.0
         return cls(used.gather(old.columns, old.coefficients), drifted, ridge, model.strengths.l1)
 
     def penalty(self, weight: float) -> Penalty:
         precision = self.ridge + self.evidence
         # L1 has already pulled the old weights in once. Undo that here, or every refresh would pull again.
         pull = np.divide(self.l1 * np.sign(self.start), precision, np.zeros_like(precision), where=precision > 0)
+        pull[INTERCEPT] = 0.0
         return Penalty(precision / weight, self.l1 / weight, self.start + pull)
 
 

@@ -79,7 +79,7 @@ class RowReader:
             for column, value in zip(self.columns, self._values(row), strict=True):
                 kind = column.kind
                 if kind == "category":
-                    if type(value) is str and value and value.isascii() and value[-2:] != ".0":
+                    if type(value) is str and value and value.isascii() and value[-2:] != ".0" and " " not in value:
                         keys.append(xxh64_intdigest(value.encode(), SEED))
                     else:
                         keys.append(text_key(None if value is None else as_text(value, column)))
@@ -186,6 +186,7 @@ def _texts(array: pa.Array) -> pa.Array | None:
         return array.cast(pa.large_string())
     if not (pa.types.is_string(array.type) or pa.types.is_large_string(array.type)):
         return None
+    array = pc.ascii_trim(array, " ")
     if pc.any(pc.ends_with(array, ".0")).as_py():
         array = pc.replace_substring_regex(array, r"^(-?[0-9]+)\.0$", r"\1")
     empty = pc.equal(pc.binary_length(array), 0)

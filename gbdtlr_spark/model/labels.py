@@ -1,6 +1,6 @@
 """The classes, and the spellings that mean each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 
@@ -8,8 +8,8 @@ from gbdtlr_spark.errors import UserError, listing
 
 MAX_CLASSES = 100
 
-_OPPOSITES = [("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t")]
-_OPPOSITES += [("negative", "positive"), ("neg", "pos")]
+_OPPOSITES: list[tuple[str, ...]] = [("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes")]
+_OPPOSITES += [("n", "y"), ("f", "t"), ("negative", "positive"), ("neg", "pos")]
 
 
 def label_key(text: str | bool) -> str:
@@ -46,15 +46,14 @@ class Labels:
     def __len__(self) -> int:
         return len(self.texts)
 
-    def number_of(self, text: str, column: str) -> int:
-        keys, key = [label_key(each) for each in self.texts], label_key(text)
-        if key in keys:
-            return keys.index(key)
-        if tuple(keys) in _OPPOSITES:  # a model of true and false also reads 1 and 0
-            for pair in _OPPOSITES:
-                if key in pair:
-                    return pair.index(key)
-        meant = next((each for each in self.texts if label_key(each) == key.rstrip(".")), self.texts[-1])
+    def numbers_of(self, texts: Sequence[str], column: str) -> list[int]:
+        """The class of each of the spellings that a column holds."""
+        own, found = tuple(map(label_key, self.texts)), list(map(label_key, texts))
+        for keys in [own, *(_OPPOSITES if own in _OPPOSITES else [])]:  # a model of true and false reads 1 and 0
+            if set(found) <= set(keys):
+                return [keys.index(key) for key in found]
+        text = next(text for text in texts if label_key(text) not in own)
+        meant = next((each for each in self.texts if label_key(each) == label_key(text).rstrip(".")), self.texts[-1])
         raise UserError(
             f"The label column {column!r} holds {text!r}, which the model never saw: its classes are "
             f"{listing(self.texts)}. Correct the rows, or say what each other spelling means, as in "

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from gbdtlr_spark.settings.section import Names, Section
 
+OptionalName = Annotated[str | None, AfterValidator(lambda name: name or None)]  # `--set KEY=` unsets it
 Auto = Literal["auto"]
 Strength = Annotated[float, Field(ge=0)]
 
@@ -16,8 +17,8 @@ class Data(Section):
     label_map: dict[str, str] = Field({}, description="Other spellings of labels, each with the one it means.")
     exclude: Names = Field((), description="Columns that are not features.")
     categorical: Names = Field((), description='Numeric columns that hold ids or codes; `"*"` means all.')
-    time_column: str | None = Field(None, description="Validate on the latest rows by this column.")
-    weight_column: str | None = Field(None, description="A column of row weights, zero or more.")
+    time_column: OptionalName = Field(None, description="Validate on the latest rows by this column.")
+    weight_column: OptionalName = Field(None, description="A column of row weights, zero or more; empty for none.")
     validation_share: float = Field(0.15, gt=0, le=0.5, description="The share of rows held out for choices.")
 
 
@@ -31,7 +32,7 @@ class Features(Section):
 class Trees(Section):
     backend: Literal["spark", "xgboost"] = Field("spark", description="What grows the trees.")
     count: Annotated[int, Field(ge=1, le=2000)] | Auto = Field(
-        "auto", description="Trees for each class; `auto` is 50 to 150, by the rows and by what they gain."
+        "auto", description="Trees for each class; `auto` is up to 150, by the rows, the classes and the gain."
     )
     depth: Annotated[int, Field(ge=1, le=12)] | Auto = Field(
         "auto", description="The depth of each tree; `auto` is 4 or 5, or 9 where they keep gaining."

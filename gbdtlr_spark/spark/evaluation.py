@@ -24,9 +24,9 @@ def evaluate_frame(frame: DataFrame, model: Model, config: Config, by: str | Non
     """With `by`, the result also has `segments`: the metrics for each value of that column, largest first."""
     with user_errors():
         prefix, extra = unused_prefix(frame), []
-        targets = scan_targets(frame, config.data, prefix, model.labels)
+        targets = scan_targets(frame, config, prefix, model.labels)
         if by is not None:
-            by = named_column(frame, by, "--by names")
+            by = named_column(frame, by, "--by")
             values = _segment_values(frame, by)
             texts = F.array(*(F.lit(value) for value in values if value is not None)).cast("array<string>")
             extra = [F.coalesce(F.array_position(texts, F.col(quoted(by)).cast("string")), F.lit(0))]

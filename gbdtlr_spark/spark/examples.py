@@ -53,7 +53,7 @@ def prepare_examples(
     frame: DataFrame, columns: tuple[Column, ...], config: Config, labels: Labels | None = None
 ) -> Examples:
     prefix = unused_prefix(frame)
-    targets = scan_targets(frame, config.data, prefix, labels)
+    targets = scan_targets(frame, config, prefix, labels)
     _check_classes(targets, config)
     frame, late = _late_rows(targets.frame, config, f"{prefix}time")
     frame, values = with_inputs(frame, columns, prefix)
@@ -94,7 +94,7 @@ def _late_rows(frame: DataFrame, config: Config, copy: str) -> tuple[DataFrame, 
     """Which rows are the latest. None without a time column, or if it has one value, as one day's rows may."""
     if config.data.time_column is None:
         return frame, None
-    name = named_column(frame, config.data.time_column, "data.time_column names")
+    name = named_column(frame, config.data.time_column, "data.time_column")
     type = type_of(frame, [name])[0]
     sql = copy if isinstance(type, T.NumericType) else seconds_sql(copy, type, name)
     if sql is None:

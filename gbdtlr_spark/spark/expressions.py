@@ -88,8 +88,9 @@ def value_sql(x: str, type: T.DataType, column: Column) -> str:
 def text_sql(x: str, type: T.DataType, name: str) -> str | None:
     """The twin of `features.hashing.id_text`."""
     if isinstance(type, TEXTS):
-        whole = f"endswith({x}, '.0') AND {x} RLIKE '^-?[0-9]+[.]0$'"
-        return f"CASE WHEN {x} = '' THEN NULL WHEN {whole} THEN substring({x}, 1, length({x}) - 2) ELSE {x} END"
+        is_plain = f"{x} >= '!' AND NOT endswith({x}, ' ') AND NOT endswith({x}, '.0')"  # as nearly all values are
+        respelt = f"regexp_replace(trim({x}), '(?s)^(-?[0-9]+)[.]0(?!.)', '$1')"
+        return f"CASE WHEN {is_plain} THEN {x} WHEN trim({x}) != '' THEN {respelt} END"
     if isinstance(type, T.IntegralType | T.BooleanType | T.DateType | T.NullType):
         return f"CAST({x} AS STRING)"
     if isinstance(type, TIMES):

@@ -1,6 +1,7 @@
 """The first scan: labels and weights, checked before anything is trained."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.model.labels import MAX_CLASSES, Labels, choose_labels, label_key
-from gbdtlr_spark.settings.training import Data
+from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.spark.expressions import TEXTS, number_sql, quoted, type_of
 from gbdtlr_spark.spark.roles import named_column
 
@@ -30,11 +31,12 @@ class Targets:
     weights: np.ndarray  # by class
 
 
-def scan_targets(frame: DataFrame, data: Data, prefix: str, labels: Labels | None = None) -> Targets:
+def scan_targets(frame: DataFrame, config: Config, prefix: str, labels: Labels | None = None) -> Targets:
     """Choose the classes, or match the rows to a model's `labels`."""
+    data = config.data
     if data.label is None:
         raise UserError("No label column is named. Pass --label COLUMN, or set data.label.")
-    name = named_column(frame, data.label, "is the label")
+    name = named_column(frame, data.label, "--label")
     type = type_of(frame, [name])[0]
     if not isinstance(type, (*TEXTS, T.NumericType, T.BooleanType, T.NullType)):
         raise UserError(f"The label {name!r} is of type {type.simpleString()}. Use numbers, booleans or text.")
@@ -57,18 +59,29 @@ def scan_targets(frame: DataFrame, data: Data, prefix: str, labels: Labels | Non
         counts = Counter[str]()
         for row in found:
             counts[meanings[row.text]] += row.rows
+        _refuse_markers(counts, config.input.missing, name)
         is_text = isinstance(type, TEXTS) or not set(counts) <= set(meanings)
         labels = choose_labels(counts, name, "string" if is_text else type.simpleString(), data.positive)
-    numbers = [labels.number_of(meanings[row.text], name) for row in found]
+    numbers = labels.numbers_of([meanings[row.text] for row in found], name)
     lookup = F.create_map(*(F.lit(each) for row, k in zip(found, numbers, strict=True) for each in (row.text, k)))
     rows, weights = (np.bincount(numbers, [row[key] for row in found], len(labels)) for key in ("counted", "weight"))
     return Targets(labels, frame, lookup[text], weight, rows.astype(np.int64), weights)
 
 
+def _refuse_markers(counts: Counter[str], missing: Iterable[str], label: str) -> None:
+    markers = set(map(label_key, missing)) - {"none"}  # that one is a common name for a class
+    for text, rows in counts.items():
+        if label_key(text) in markers:
+            raise UserError(
+                f"The label column {label!r} holds {text!r} in {rows:,} rows, which stands for a missing value. Fill "
+                "in those labels, or filter the rows out; if it is a class, set input.missing to a list without it."
+            )
+
+
 def _with_weight(frame: DataFrame, column: str | None, copy: str) -> tuple[DataFrame, SparkColumn]:
     if column is None:
         return frame, F.lit(1.0)
-    name = named_column(frame, column, "data.weight_column names")
+    name = named_column(frame, column, "data.weight_column")
     type = type_of(frame, [name])[0]
     sql = number_sql(copy, type, name)
     if sql is None:

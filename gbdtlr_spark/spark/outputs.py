@@ -1,5 +1,6 @@
 """A Parquet output that replaces an older one only once it is whole."""
 
+import re
 import uuid
 
 from pyspark.sql import DataFrame, Observation, SparkSession
@@ -11,6 +12,7 @@ from gbdtlr_spark.spark.expressions import quoted
 from gbdtlr_spark.spark.files import HadoopFolder
 
 _SUCCESS, _STAGING = "_SUCCESS", "_staging-"
+_OWN = re.compile(rf"\.?(part-.*\.parquet|{_SUCCESS})(\.crc)?|{_STAGING}\w+")
 
 
 class TableOutput:
@@ -18,13 +20,13 @@ class TableOutput:
 
     def __init__(self, spark: SparkSession, uri: str, overwrite: bool) -> None:
         self.folder = HadoopFolder(spark, uri)
-        visible = [name for name in self.folder.names() if not name.startswith(("_", "."))]
-        if foreign := [name for name in visible if not (name.startswith("part-") and name.endswith(".parquet"))]:
+        names = self.folder.names()
+        if foreign := [name for name in names if not (_OWN.fullmatch(name) or name.startswith("."))]:
             raise UserError(
                 f"The output {uri!r} holds {listing(foreign, 3)}, so it is not a folder of scores, and it was left "
                 "alone. Choose a new or empty folder."
             )
-        if visible and not overwrite:
+        if any(name.startswith("part-") for name in names) and not overwrite:
             raise UserError(f"The output {uri!r} already holds a table. Choose another, or pass --overwrite.")
 
     def write(self, frame: DataFrame) -> int:
@@ -32,7 +34,7 @@ class TableOutput:
         for field in frame.schema.fields:
             if isinstance(field.dataType, T.NullType):  # Parquet files from Spark cannot hold that type
                 frame = frame.withColumn(field.name, F.col(quoted(field.name)).cast("string"))
-        older, name = self.folder.names(), f"{_STAGING}{uuid.uuid4().hex}"
+        older, name = filter(_OWN.fullmatch, self.folder.names()), f"{_STAGING}{uuid.uuid4().hex}"
         staging, counted = self.folder / name, Observation()
         try:
             frame.observe(counted, F.count(F.lit(1)).alias("rows")).write.parquet(str(staging))

@@ -29,7 +29,7 @@ def refresh_model(frame: DataFrame, old: Model, config: Config) -> Fitted:
             sample, examples = draw_sample(examples, size, config.sampling.negative_rate)
 
         with linear_stage(examples, sample, old.layout, config, stages) as stage:
-            prior = Prior.of(old, stage.blocks.used, config.refresh.memory)
+            prior = Prior.of(old, stage.blocks.used, config.refresh.memory, bool(examples.targets.weights.all()))
             with stages("validate", f"refitting {len(stage.columns):,} weights without the held-out rows"):
                 before = stage.blocks.tally(prior.start, stage.has_held_rows)
                 validated = stage.validate(prior.penalty, prior.start)

@@ -23,10 +23,14 @@ def choose_columns(frame: DataFrame, config: Config) -> tuple[Column, ...]:
     for name, setting in ((data.label, "--label"), (data.weight_column, "data.weight_column")):
         if name is not None:
             left_out.add(named_column(frame, name, setting))
-    for name, setting in ((data.time_column, "data.time_column"), (config.window.column, "window.column")):
-        if name is not None:  # a time still has an hour and a weekday; a day's number or name never comes again
+    # A time still has an hour and a weekday. A day's number never comes again, and a request has no partition.
+    for name, setting, useful in (
+        (data.time_column, "data.time_column", TIMES),
+        (config.window.column, "window.column", (T.TimestampType, T.TimestampNTZType)),
+    ):
+        if name is not None:
             found = named_column(frame, name, setting)
-            if not isinstance(type_of(frame, [found])[0], TIMES):
+            if not isinstance(type_of(frame, [found])[0], useful):
                 left_out.add(found)
     listed = set(match_names([name for name in data.categorical if name != "*"], present, "data.categorical names"))
     names = sorted((name for name in present if name not in left_out), key=lambda name: (name_key(name), name))

@@ -51,7 +51,12 @@ def test_train_evaluate_score_and_refresh(spark, gbdtlr, tmp_path):
     assert list(metrics) == ["rows", "log_loss", "normalized_entropy", "auc", "pr_auc", "calibration"]
     assert "2,000 rows" in gbdtlr("score", *using, "--output", scores).out
     assert "--overwrite" in gbdtlr("score", *using, "--output", scores, code=2).err
+    (scores / ".keep").touch()
     gbdtlr("score", *using, "--output", scores, "--overwrite")
+    assert (scores / ".keep").exists()
+    (scores / "_delta_log").mkdir()
+    assert "'_delta_log'" in gbdtlr("score", *using, "--output", scores, "--overwrite", code=2).err
+    (scores / "_delta_log").rmdir()
     kept = spark.read.parquet(str(scores)).drop("probability", "prediction")
     assert_df_equality(kept.sort("bid"), spark.read.parquet(str(rows)).sort("bid"))
 

@@ -35,6 +35,7 @@ _ZONED = [time.astimezone(timezone(timedelta(minutes=ahead))) for time in _TIMES
 _DATES = [date(1969, 12, 31), date(1970, 1, 1), date(2024, 2, 29), date(2024, 11, 3), date(1900, 1, 1)]
 _DECIMALS = [Decimal(text) for text in ("7.000", "0.100", "-2.500", "12345678901234567890.000")]
 _WORDS = ["7", "7.0", "-7.0", "7.00", "07", ".0", "a.0", "7.0\n", "", " ", "red", "Red", "Zürich", "東京", "🙂", "NaN"]
+_WORDS += [" red", "red ", " 7.0 ", " 7.0\n", "\tred", "r d"]
 _SPELT_NUMBERS = [*map(repr, _NUMBERS), " 17 ", "", "+1", ".1", "1.", "1E0", "True", "false", "-Infinity", "NaN"]
 _SPELT_TIMES = [time.isoformat() for time in _ZONED] + [str(time.replace(tzinfo=None)) for time in _TIMES]
 _SPELT_TIMES += ["2024-3-9", "2024-03-10 2:30", "2024-03-10T07:29:59Z", "2024-11-03 01:30:00 UTC", " 1969-12-31 ", ""]

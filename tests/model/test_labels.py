@@ -46,6 +46,9 @@ def test_labels_that_are_not_clear_classes_are_refused(texts, positive, message)
 
 
 def test_new_rows_may_spell_a_known_class_otherwise():
-    assert [Labels(("No", "Yes"), "string").number_of(text, "y") for text in ("YES", " no", "1.0")] == [1, 0, 1]
+    answers = Labels(("No", "Yes"), "string")
+    assert answers.numbers_of(["YES", " no"], "y") == answers.numbers_of(["1.0", "-1"], "y") == [1, 0]
+    with pytest.raises(UserError, match="holds '-1', which the model never saw"):
+        Labels(("0", "1"), "int").numbers_of(["0", "1", "-1"], "y")
     with pytest.raises(UserError, match=r"""data.label_map=\{"<=50K\." = "<=50K"\}"""):
-        Labels(("<=50K", ">50K"), "string").number_of("<=50K.", "y")
+        Labels(("<=50K", ">50K"), "string").numbers_of(["<=50K."], "y")

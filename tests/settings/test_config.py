@@ -14,6 +14,7 @@ def test_assignments_are_read_as_people_type_them():
     config = changed("trees.count=7", "linear.l2=1e-4", "linear.l1=auto", "data.exclude=a, b", "data.positive=007")
     assert (config.trees.count, config.linear.l2, config.linear.l1) == (7, 1e-4, "auto")
     assert (config.data.exclude, config.data.positive) == (("a", "b"), "007")
+    assert changed("data.weight_column=w").updated({"data.weight_column": ""}).data.weight_column is None
     assert changed('data.exclude=["a,b"]').data.exclude == ("a,b",)
 
 

@@ -64,6 +64,7 @@ def test_a_sparse_and_a_dense_vector_are_one_row(spark):
     [
         (lambda f: f, {"data.label": "clik"}, r"no column 'clik'.*Did you mean 'click'"),
         (lambda f: f.withColumn("click", F.expr("nullif(click, 1)")), {}, r"'click' is null or empty in \d+ rows"),
+        (lambda f: f.withColumn("click", F.expr("IF(age > 60, 'NA', string(click))")), {}, "'NA' in .* missing value"),
         (lambda f: f.where("click = 1"), {}, "at least two classes"),
         (lambda f: f.where("false"), {}, "no rows"),
         (lambda f: f.withColumn("w", F.lit(-1)), {"data.weight_column": "w"}, r"'w' is negative.*-1"),

@@ -148,6 +148,8 @@ def test_three_classes_train_score_and_reload(spark, frame, folder):
     assert found["log_loss"] == pytest.approx(log_loss(y, p))
     assert found["accuracy"] == pytest.approx(np.mean([row.prediction == row.click for row in scored]))
     assert found["accuracy"] > 0.7
+    refreshed = refresh_model(kinds.where("click != 'buy'").limit(60), model, quick()).model
+    assert Scorer(refreshed).predict_proba(TRAIN)[:, 1].mean() == pytest.approx(p[:, 1].mean(), rel=0.2)
 
 
 def test_xgboost_grows_the_same_kind_of_forest(frame, fitted):

@@ -9,7 +9,6 @@ from pyspark.ml.linalg import Vectors
 from sklearn.metrics import log_loss
 
 from gbdtlr_spark import DistributedLogisticRegression, GBDTLRClassifier, Scorer
-from scripts.standalone import free_port
 from tests.clicks import click_table, frame_of
 
 pytestmark = pytest.mark.slow
@@ -23,7 +22,7 @@ def test_models_load_transform_and_evaluate_under_connect_and_fit_refuses(spark,
     DistributedLogisticRegression(regParam=0.01).fit(vectors).save(f"{tmp_path}/regression")
 
     client = Path(__file__).with_name("under_connect.py")
-    subprocess.run([sys.executable, client, tmp_path, str(free_port())], check=True, timeout=600, cwd=tmp_path)
+    subprocess.run([sys.executable, client, tmp_path], check=True, timeout=240, cwd=tmp_path)
 
     found = json.loads((tmp_path / "found.json").read_text())
     expected = Scorer.load(tmp_path / "model").predict_proba(table)[:, 1]

@@ -1,4 +1,4 @@
-"""`under_connect.py FOLDER PORT`: what a Spark Connect client can do. Connect needs a process of its own."""
+"""`under_connect.py FOLDER`: what a Spark Connect client can do. Connect needs a process of its own."""
 
 import json
 import sys
@@ -16,8 +16,8 @@ from gbdtlr_spark import (
     UserError,
 )
 
-folder, port = sys.argv[1:]
-settings = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": port}
+folder = sys.argv[1]
+settings = {"spark.connect.grpc.binding.address": "127.0.0.1"}
 settings |= {"spark.ui.enabled": "false", "spark.sql.shuffle.partitions": "2"}
 spark = SparkSession.builder.remote("local[2]").config(map=settings).getOrCreate()
 

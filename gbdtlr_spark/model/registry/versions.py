@@ -54,6 +54,11 @@ class Registry:
         name = history.current()
         return _describe(history, history.first_events()[name]) if name else None
 
+    def served_before(self, day: date) -> str | None:
+        """The version served last, of those that learned only from earlier days."""
+        served = reversed(History.read(self.folder).served())
+        return next((name for name in served if (last_day_of(name) or date.min) < day), None)
+
     def admitted_on(self, day: date, within_days: int) -> str | None:
         """The version that passed that date's gate. Only those whose last day is that near are opened."""
         history = History.read(self.folder)
@@ -117,7 +122,7 @@ class Registry:
 
 
 def _copy(source: Folder, target: Folder) -> None:
-    """Unlike `copy_model`, this deletes nothing, so two writers of one model cannot undo each other's work."""
+    """Unlike `write_model`, this deletes nothing, so two writers of one model cannot undo each other's work."""
     manifest = source.read(MANIFEST)
     for name in json.loads(manifest)["sha256"]:
         target.write(name, source.read(name))

@@ -10,13 +10,14 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.spark.reading.inference import Purpose
 from gbdtlr_spark.spark.reading.layout import aligned
 from gbdtlr_spark.spark.reading.sources import File, Listing, explained
 
 _CODE = re.compile(r"0\d+|\d{19,}|\d+[dDfF]")  # Spark would make a number of these folder values
 
 
-def read_columnar(spark: SparkSession, source: str, listing: Listing, format: str) -> DataFrame:
+def read_columnar(spark: SparkSession, source: str, listing: Listing, format: str, purpose: Purpose) -> DataFrame:
     """Spark would take one file's schema for all, and fill in nulls where another lacks a column."""
     groups = _by_schema(spark, listing, format)
     parts = [listing] if len(groups) == 1 else [Listing(files, listing.base) for files in groups]
@@ -24,15 +25,16 @@ def read_columnar(spark: SparkSession, source: str, listing: Listing, format: st
     with explained(source):
         first, *others = (_load(spark, part, format, codes) for part in parts)
     frames, first_path = [first], groups[0][0].path
+    types = {field.name: field.dataType for field in first.schema}
     for frame, (file, *_) in zip(others, groups[1:], strict=True):
-        frames.append(frame.toDF(*aligned(frame.columns, file.path, first.columns, first_path)))
+        frames.append(frame.toDF(*aligned(frame.columns, file.path, first.columns, first_path, purpose.can_do_without)))
         for field in frames[-1].schema:
-            if not _compatible(field.dataType, usual := first.schema[field.name].dataType):
+            if not _compatible(field.dataType, usual := types.setdefault(field.name, field.dataType)):
                 raise UserError(
                     f"Column {field.name!r} is {field.dataType.simpleString()} in {file.path}, but "
                     f"{usual.simpleString()} in {first_path}. Give it one type, or choose files with a glob."
                 )
-    return reduce(lambda rows, more: rows.unionByName(more), frames)
+    return reduce(lambda rows, more: rows.unionByName(more, allowMissingColumns=True), frames)
 
 
 def _compatible(one: T.DataType, other: T.DataType) -> bool:

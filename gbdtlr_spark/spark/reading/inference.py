@@ -42,6 +42,10 @@ class Purpose:
         names = [data.label, data.time_column, data.weight_column, self.config.window.column]
         return _keys(names) | _keys(column.name for column in self.expected or ())
 
+    def can_do_without(self, name: str) -> bool:
+        key, is_for_a_model = name_key(name), self.expected is not None
+        return key not in self.known_keys() and (is_for_a_model or key in _keys(self.config.data.exclude))
+
     def roles(self, names: Iterable[str]) -> dict[str, Role]:
         data = self.config.data
         excluded, categorical = _keys(data.exclude), _keys(data.categorical)

@@ -8,7 +8,7 @@ import io
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -116,15 +116,18 @@ def check_distinct(names: Sequence[str], path: str) -> None:
         raise UserError(f"{path} has columns of the same name: {listing(repeated)}. Rename all but one.")
 
 
-def aligned(names: Sequence[str], path: str, first: Sequence[str], first_path: str) -> tuple[str, ...]:
-    """One file's names as the first file spells them."""
+def aligned(
+    names: Sequence[str], path: str, first: Sequence[str], first_path: str, spare: Callable[[str], bool] | None = None
+) -> tuple[str, ...]:
+    """One file's names as the first file spells them. Either may lack a column that is `spare`."""
     exact, by_key = set(first), {name_key(name): name for name in first}
     spelled = tuple(name if name in exact else by_key.get(name_key(name), name) for name in names)
-    if sorted(spelled) != sorted(first):
+    found, wanted = (sorted(name for name in each if not (spare and spare(name))) for each in (spelled, first))
+    if found != wanted:
         raise UserError(
             f"{path} has other columns than {first_path}: it lacks [{listing(sorted(exact - set(spelled)))}] "
-            f"and adds [{listing(sorted(set(spelled) - exact))}]. Give all files the same columns, or choose "
-            "files with a glob."
+            f"and adds [{listing(sorted(set(spelled) - exact))}]. Give all files the same columns, "
+            f"{'list those in data.exclude, ' if spare else ''}or choose files with a glob."
         )
     return spelled
 

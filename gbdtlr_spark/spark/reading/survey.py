@@ -18,6 +18,7 @@ from gbdtlr_spark.spark.reading.spellings import Notation, Shape
 Summary = TypeVar("Summary")
 
 EXAMPLES = 12
+_MOST_SUMMARIES = 1_000  # they all come to the driver
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,9 @@ def summaries(frame: DataFrame, summarise: Callable[[Iterable[pa.RecordBatch]], 
                 pass
         yield pa.record_batch({"result": [pickle.dumps(result)]})
 
+    summarised = frame.coalesce(_MOST_SUMMARIES).mapInArrow(task, "result binary")
     with explained(source):
-        results = [pickle.loads(row[0]) for row in frame.mapInArrow(task, "result binary").collect()]
+        results = [pickle.loads(row[0]) for row in summarised.collect()]
     # A refusal without a message asks for another pass, and so voids the others.
     if refusals := sorted((r for r in results if isinstance(r, UserError)), key=lambda r: bool(r.args)):
         raise refusals[0]

@@ -54,7 +54,7 @@ def read_table(
         if format in _TEXT_READERS:
             table = _TEXT_READERS[format](spark, source, listing, purpose)
             return Table(days.rows(table.frame, source), table.time_formats) if days else table
-        frame = read_columnar(spark, source, listing, format)
+        frame = read_columnar(spark, source, listing, format, purpose)
     return _with_model_kinds(days.rows(frame, source) if days else frame, source, purpose)
 
 

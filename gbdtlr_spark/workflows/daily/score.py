@@ -8,17 +8,26 @@ from pyspark.sql import SparkSession
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.model.registry import resolve_model
 from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.spark.progress import log
 from gbdtlr_spark.workflows.daily.run import Run
 from gbdtlr_spark.workflows.score import score
 
 
 def score_day(spark: SparkSession, config: Config, day: date, *, attempt: str | None = None) -> dict[str, Any]:
-    """Writes to a folder named for the date, and replaces that date's earlier scores."""
+    """Writes to a folder named for the date, and replaces that date's earlier scores.
+
+    A model that has learned from the date would flatter it, so a backfill takes the last served one that has not.
+    """
     run = Run.open(spark, config, day)
     if config.pipeline.scores is None:
         raise UserError("There is nowhere to write scores. Set pipeline.scores to a folder.")
-    model = str(resolve_model(run.registry.folder))
+    resolve_model(run.registry.folder)  # refuses a registry that serves nothing
+    version = run.registry.served_before(day)
+    if version is None:
+        log.warning("Every served version has learned from %s, so no scores are written for it.", day)
+        return run.record("score", attempt, {"current": None, "rows": 0, "output": None})
+    model = str(run.registry.model_folder(version))
     source, output = config.pipeline.score_input or run.source, f"{config.pipeline.scores.rstrip('/')}/{day}"
     result = score(spark, model, source, output, changes=run.changes(days=1), run_date=day, overwrite=True)
-    facts = {"current": model.rpartition("/")[2], "rows": result["rows"], "output": output}
+    facts = {"current": version, "rows": result["rows"], "output": output}
     return run.record("score", attempt, facts)

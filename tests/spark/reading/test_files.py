@@ -138,6 +138,14 @@ def test_parquet_files_are_joined_by_name(read, write):
     assert rows(read(folder / "nested")) == [(1, 2), (1, 2)]
 
 
+def test_a_new_column_stops_only_what_would_use_it(read, write):
+    folder = write({"a": pa.table({"y": [0], "x": [2]}), "b": pa.table({"y": [1], "x": [3], "new": ["n"]})})
+    with pytest.raises(UserError, match=r"'new'.*data.exclude"):
+        read(folder)
+    expected = [(0, 2, None), (1, 3, "n")]
+    assert rows(read(folder, data_exclude="new")) == rows(read(folder, [Column("x", "number")])) == expected
+
+
 def test_text_in_a_typed_table_is_converted_for_the_model(spark, read, tmp_path):
     vector = Vectors.sparse(2, {1: 3})
     frame = spark.createDataFrame([("2024-01-31", "x", vector)], ["at", "a.b", "v"])

@@ -102,6 +102,7 @@ def test_scoring_a_date_again_replaces_its_scores(spark, started, config, tmp_pa
         record = score_day(spark, config, day(3))
     assert record["current"] == started[1]["current"]
     assert spark.read.parquet(record["output"]).where("probability > 0").count() == record["rows"] == 3000
+    assert score_day(spark, config, day(2))["output"] is None  # the only version has learned from that day
 
 
 def test_every_missing_setting_is_named_at_once(spark):
