@@ -24,6 +24,8 @@ _LOCAL_JVM = [
     "-XX:MaxInlineLevel=5",
     "-XX:FreqInlineSize=80",
     "-XX:InlineSmallCode=800",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",  # of Spark's own classes, at every start
     "-Xlog:disable",  # the JVM's own warnings would go to standard output, among the results
 ]
 

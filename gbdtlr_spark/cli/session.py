@@ -18,18 +18,6 @@ _ANYWHERE = {
     # It makes one method of a wide row's expressions, which is too long for the JVM to compile well, or at all.
     "spark.sql.codegen.wholeStage": "false",
 }
-_LOCAL_JVM = [
-    "-XX:+IgnoreUnrecognizedVMOptions",
-    "-XX:+UseParallelGC",
-    "-XX:InitialRAMPercentage=10",
-    "-XX:MetaspaceSize=256m",  # or loading Spark's classes sets off full collections
-    "-XX:+UseTransparentHugePages",
-    # A run is short, and a third of it would go to the compiler. Less inlining halves that.
-    "-XX:MaxInlineLevel=5",
-    "-XX:FreqInlineSize=80",
-    "-XX:InlineSmallCode=800",
-    "-Xlog:disable",  # the JVM's own warnings would go to standard output, among the results
-]
 
 
 @contextmanager

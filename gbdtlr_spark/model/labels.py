@@ -87,8 +87,8 @@ def choose_labels(counts: Mapping[str, int], column: str, type: str, positive: s
         pair = next((pair for pair in _OPPOSITES if set(pair) == set(keys)), None)
         if pair is None:
             raise UserError(
-                f"{found}, and it is not obvious which is the positive one. Name it, as in "
-                f"--set 'data.positive={spellings[keys[1]]}'."
+                f"{found}, and it is not obvious which is the positive one. Name the one whose probability you want: "
+                + " or ".join(f"--set 'data.positive={spellings[key]}'" for key in keys)
             )
         keys = list(pair)
     return Labels(tuple(spellings[key] for key in keys), type)

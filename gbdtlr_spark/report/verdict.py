@@ -62,6 +62,8 @@ def _calibration(run: Mapping[str, Any]) -> list[str]:
         expected = ratio * metrics["accuracy"]
         return [f"Its best guess is right for {metrics['accuracy']:.1%} of them, where it expects {expected:.1%}."]
     gap = f"{abs(ratio - 1):.1%} {'more' if ratio > 1 else 'fewer'} positives than there are"
+    if abs(ratio - 1) < 0.0005:
+        gap = "as many positives as there are"
     if abs(ratio - 1) <= _ALLOWED_BIAS:
         return [f"Its probabilities add up well: it predicts {gap}."]
     return [f"Its probabilities run {'high' if ratio > 1 else 'low'}: it predicts {gap}."]

@@ -29,7 +29,10 @@ def evaluate_frame(frame: DataFrame, model: Model, config: Config, by: str | Non
             by = named_column(frame, by, "--by")
             values = _segment_values(frame, by)
             texts = F.array(*(F.lit(value) for value in values if value is not None)).cast("array<string>")
-            extra = [F.coalesce(F.array_position(texts, F.col(quoted(by)).cast("string")), F.lit(0))]
+            place = F.call_function(
+                "array_position", texts, F.col(quoted(by)).cast("string")
+            )  # 3.5's own takes no column
+            extra = [F.coalesce(place, F.lit(0))]
         copied, inputs = with_inputs(targets.frame, model.columns, prefix)
         own = {"label": targets.number, "weight": targets.weight} | dict(zip(["segment"], extra, strict=False))
         rows = copied.select(*inputs, *(column.alias(name) for name, column in own.items()))

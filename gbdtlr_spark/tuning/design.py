@@ -21,6 +21,7 @@ from gbdtlr_spark.tuning.encoding import (
     expected_distinct,
     expected_weights,
     padded_parts,
+    recurring_categories,
     share_slots,
 )
 from gbdtlr_spark.tuning.local_fit import LocalFit
@@ -63,7 +64,7 @@ class Designer:
         self.bins = choose_bins(sample, [config.data.time_column, config.window.column])
         self.views = view_keys(sample.rows.keys, self.bins.bands_of(self.bins.codes(sample.rows.numbers)))
         self.levels = choose_levels(sample)
-        self.id_parts = padded_parts([(category,) for category in range(len(sample.rows.keys))])
+        self.id_parts = padded_parts([(category,) for category in recurring_categories(sample)])
         self.distinct_ids = expected_distinct(self.views, self.id_parts, self.growth)
 
     @cached_property

@@ -15,6 +15,7 @@ _EVERY_BIN_UP_TO, _BANDS = 12, 8
 _LEVELS = 31
 _COVERED = 0.9  # trees get a category if its commonest levels cover this share of the rows
 _FEWEST_TREE_INPUTS = 8
+_ENOUGH_TO_RECUR = 1_000  # rows
 _MOST_WEIGHTS = 2**22
 
 
@@ -78,6 +79,12 @@ def choose_levels(sample: Sample) -> Levels:
         tuple(each[2] for each in chosen),
         tuple(each[3] for each in chosen),
     )
+
+
+def recurring_categories(sample: Sample) -> list[int]:
+    """Not those that number the rows: their weights could only memorise labels, at one weight for each row."""
+    every = range(len(sample.rows.keys))
+    return [each for each in every if len(np.unique(sample.rows.keys[each])) < max(len(sample), _ENOUGH_TO_RECUR)]
 
 
 def padded_parts(features: Sequence[Sequence[int]]) -> np.ndarray:

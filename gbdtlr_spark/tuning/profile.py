@@ -30,7 +30,7 @@ def describe_columns(sample: Sample, encoder: Encoder, entropies: np.ndarray) ->
     """One entry for each input column, as `run.json` lists them. Figures are the sample's."""
     rows, categories = sample.rows, len(encoder.categories)
     in_trees = {source.column for source in encoder.tree_inputs}
-    crossed = np.bincount(encoder.slots.parts[encoder.slots.is_cross].ravel() + 1, minlength=len(entropies) + 1)[1:]
+    crosses = encoder.slots.parts[encoder.slots.is_cross]
     views: dict[str, list[int]] = {}
     for view, source in enumerate(encoder.views):
         views.setdefault(source.column.name, []).append(view)
@@ -47,8 +47,9 @@ def describe_columns(sample: Sample, encoder: Encoder, entropies: np.ndarray) ->
                 "missing": float(np.average(missing, weights=sample.true_weights)),
                 "distinct": len(np.unique(values[~missing])),
                 "bins": 0 if is_category else int(sum(encoder.bins.sizes[view - categories] - 1 for view in own)),
+                "hashed": own[0] in encoder.slots.parts[~encoder.slots.is_cross, 0],
                 "in_trees": column in in_trees,
-                "crosses": int(crossed[own].sum()),
+                "crosses": int(np.isin(crosses, own).any(axis=1).sum()),
                 "entropy_alone": float(entropies[own].min()),
             }
         )

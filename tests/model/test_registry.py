@@ -55,7 +55,7 @@ def served(registry):
 def test_a_path_means_a_model_or_a_current_version(model, registry, tmp_path):
     first = model(1)
     assert resolve_model(first) == first
-    with pytest.raises(UserError, match="no such folder"):
+    with pytest.raises(UserError, match="not a folder, or is empty"):
         resolve_model(registry.folder)
     with pytest.raises(UserError, match=r"no manifest\.json"):
         resolve_model(LocalFolder(tmp_path))

@@ -134,6 +134,12 @@ def test_crowds_of_equal_rows_are_split_and_sampled_row_by_row(spark):
     np.testing.assert_allclose(found, [0.025, 0.05, 0.075, 0.1], rtol=0.15)
 
 
+def test_a_row_id_gets_no_weights(frame, fitted):
+    numbered = fit_model(frame.withColumn("request", F.col("bid").cast("string")), quick())
+    assert numbered.run["weights"]["occurring"] < 2 * fitted.run["weights"]["occurring"] < 6000
+    assert b"not used: no value repeats" in numbered.files()["report.html"]
+
+
 def test_three_classes_train_score_and_reload(spark, frame, folder):
     kinds = frame.withColumn(
         "click", F.expr("CASE WHEN age > 60 THEN 'buy' WHEN click = 1 THEN 'Look' ELSE 'skip' END")

@@ -113,7 +113,7 @@ def resolve_model(folder: AnyFolder) -> AnyFolder:
         )
     if not names:
         raise UserError(
-            f"There is no model at {str(folder)!r}: no such folder, or an empty one. "
+            f"There is no model at {str(folder)!r}: it is not a folder, or is empty. "
             "Give the folder that `gbdtlr train` wrote, or a registry."
         )
     raise UserError(

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from pyspark.ml import Estimator
+from pyspark.sql import Column as SparkColumn
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -28,6 +29,7 @@ from gbdtlr_spark.spark.ml.regression_model import (
 from gbdtlr_spark.spark.ml.saving import Saved
 from gbdtlr_spark.spark.objective import CachedBlocks
 from gbdtlr_spark.spark.progress import log, log_pass
+from gbdtlr_spark.spark.roles import named_column
 
 __all__ = ["DistributedLogisticRegression", "DistributedLogisticRegressionModel"]
 
@@ -66,7 +68,7 @@ class DistributedLogisticRegression(RegressionParams, Saved, Estimator):
             weight = (number_column(dataset, weight_name, "weightCol") if weight_name else F.lit(1.0)).alias("weight")
             features = vector_structs(dataset, self.getFeaturesCol(), "featuresCol").alias("features")
             classes = self._classes(dataset.select(label, weight))
-            outputs, size = outputs_for(len(classes.labels)), self._size(dataset.select(features))
+            outputs, size = outputs_for(len(classes.labels)), self._size(dataset, features)
             self._check_initial(size, len(classes.labels))
 
             number = F.greatest(label, F.lit(0.0))
@@ -161,9 +163,12 @@ class DistributedLogisticRegression(RegressionParams, Saved, Estimator):
             raise UserError(f"family is 'binomial', but labelCol {name!r} goes up to {classes[-1]:g}. Use 'auto'.")
         return _Classes(classes, np.array([labels.get(label, 0.0) for label in classes]))
 
-    def _size(self, rows: DataFrame) -> int:
-        first = rows.dropna().selectExpr("coalesce(features.size, size(features.values))").first()
-        size = first[0] if first else 0
+    def _size(self, frame: DataFrame, features: SparkColumn) -> int:
+        """From the column's metadata where it has some: a look at one row cuts a UDF's worker off, noisily."""
+        declared = frame.schema[named_column(frame, self.getFeaturesCol(), "featuresCol")].metadata
+        if not (size := declared.get("ml_attr", {}).get("num_attrs")):
+            sizes = frame.select(features).dropna().selectExpr("coalesce(features.size, size(features.values))")
+            size = (sizes.first() or [0])[0]
         if not 0 < size <= MAX_FEATURES:
             raise UserError(
                 f"featuresCol {self.getFeaturesCol()!r} has vectors of size {size:,}, or only nulls. Give it from 1 to "

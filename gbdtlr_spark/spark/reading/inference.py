@@ -129,6 +129,10 @@ class Purpose:
                 f"{seen.place}: the date {seen.values[0]!r} in column {name!r} could begin with its day or "
                 'its month. Set input.date_order to "day-first" or "month-first".'
             )
+        if not (proven or self.config.input.date_order):
+            log.warning(
+                "The dates in %r are read %s, as in training. If they are not, set input.date_order.", name, order
+            )
         for other, seen in proven.items():
             if other != order:
                 reason = f"{proven[order].values[0]!r} is" if order in proven else "input.date_order is"
@@ -163,8 +167,8 @@ def _stray(name: str, profile: Profile, allowed: set[Shape], reason: str, way_ou
     cure = "Correct the value, or add it to input.missing if it stands for a missing one."
     if shape == Shape.FORMATTED and allowed == _NUMBERS:
         cure = (
-            'Set input.decimal ("," or ".") and input.thousands to the signs that the file uses, and write '
-            "numbers without units or brackets."
+            'Set input.decimal ("," or ".") and input.thousands to the signs that this file uses (a model keeps '
+            "those of its training), and write numbers without units or brackets."
         )
     seen, count = profile[shape], _count(profile, strays)
     more = f" ({count:,} values do not fit)" if count > 1 else ""

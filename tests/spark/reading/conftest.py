@@ -21,6 +21,9 @@ class OneTask:
     def __init__(self, batches):
         self.batches = batches
 
+    def coalesce(self, partitions):
+        return self
+
     def mapInArrow(self, function, schema):
         return OneTask(list(function(iter(self.batches))))
 
