@@ -36,12 +36,11 @@ def open_session(config: Config) -> Iterator["SparkSession"]:
     if "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has started the JVM
         SparkContext._ensure_initialized()
         given = SparkConf()
-        wanted = {key: value for key, value in wanted.items() if not given.contains(key)}
+        quiet = {"spark.log.level": "OFF"} | wanted  # a failure still arrives, as the Python error
+        wanted = {key: value for key, value in quiet.items() if not given.contains(key)}
     else:
         wanted = launch(wanted)
     spark = SparkSession.builder.config(map=dict(wanted)).getOrCreate()
-    if "PYSPARK_GATEWAY_PORT" in os.environ:
-        spark.sparkContext.setLogLevel(spark.conf.get("spark.log.level", None) or "OFF")
     for noisy in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "XGBoost-PySpark"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
     try:
