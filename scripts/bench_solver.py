@@ -1,9 +1,8 @@
-"""The linear stage on a million generated rows: passes, sparsity, and the driver's memory for a wide model.
+"""The linear stage on a million generated rows: the passes that it takes, and what L1 keeps.
 
 bench_solver.py WORK_DIR
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -20,7 +19,6 @@ from benchmarking import (
     run_of,
     timed,
 )
-from standalone import ENVIRONMENT, standalone
 
 PENALTIES = {"L2": ["linear.l2=1e-4"], "elastic net": ["linear.l2=1e-5", "linear.l1=1e-5"]}
 
@@ -47,15 +45,6 @@ def main(work: Path) -> None:
     weights, entropy = run_of(model)["weights"], last_day_entropy(model, log)
     kept = f"{weights['nonzero']:,} of {weights['occurring']:,}"
     print(f"\nl1 = auto keeps {kept} weights: NE {entropy:.4f}, {seconds:.0f} s.")
-
-    os.environ.update(ENVIRONMENT)
-    conf = {"spark.default.parallelism": 200, "spark.sql.files.minPartitionNum": 200}
-    conf["spark.sql.files.openCostInBytes"] = 0
-    with standalone(work / "cluster") as cluster:
-        used = timed(work, *cluster.submit("train", *arguments("features.hash_bits=24", "linear.l2=1e-4"), **conf))
-    print(
-        f"2^24 columns in 200 partitions: the driver's JVM took {used.jvm_gb:.2f} GB, its Python {used.python_gb:.2f}."
-    )
 
 
 if __name__ == "__main__":
