@@ -1,6 +1,7 @@
 """What local mode forks its Python workers from: Spark's own daemon, with the slow imports done once."""
 
 import gc
+import os
 import sys
 from importlib import import_module
 
@@ -11,4 +12,6 @@ if __name__ == "__main__":
         import_module(name)
     daemon = import_module("pyspark.daemon")
     gc.freeze()  # the daemon collects garbage after every task
+    # A task's errors travel through the JVM. All that is left here is a traceback whenever Spark stops reading early.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     daemon.manager()
