@@ -134,6 +134,20 @@ def test_crowds_of_equal_rows_are_split_and_sampled_row_by_row(spark):
     np.testing.assert_allclose(found, [0.025, 0.05, 0.075, 0.1], rtol=0.15)
 
 
+def test_a_fit_leaves_the_callers_session_as_it_was(spark, frame):
+    def state():
+        cached = set(spark.sparkContext._jsc.getPersistentRDDs())
+        return spark.sql("SET").collect(), cached, spark.sparkContext.getCheckpointDir(), own.storageLevel.useMemory
+
+    own = frame.where("bid > 0.5").cache()
+    own.count()
+    before = state()
+    fit_model(own, quick())
+    after = state()
+    own.unpersist()
+    assert after == before
+
+
 def test_a_row_id_gets_no_weights(frame, fitted):
     numbered = fit_model(frame.withColumn("request", F.col("bid").cast("string")), quick())
     assert numbered.run["weights"]["occurring"] < 2 * fitted.run["weights"]["occurring"] < 6000
