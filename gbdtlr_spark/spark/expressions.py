@@ -4,7 +4,7 @@ It is written as text, because a thousand columns built through py4j take many s
 made up appear in it: a user's name goes through `quoted`, or as hex digits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 from pyspark.ml.functions import vector_to_array
@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.errors import UserError, listing
 from gbdtlr_spark.features.columns import Column, match_names
 from gbdtlr_spark.spark.failures import refusal_sql
 
@@ -32,6 +32,12 @@ def unused_prefix(frame: DataFrame) -> str:
     while any(name.lower().startswith(prefix) for name in frame.columns):
         prefix += "x"
     return prefix
+
+
+def check_unused(frame: DataFrame, names: Iterable[str], cure: str) -> None:
+    taken = {name.lower() for name in frame.columns}
+    if clashes := [name for name in names if name.lower() in taken]:
+        raise UserError(f"The input already has a column {listing(clashes)}, which is not overwritten. {cure}")
 
 
 def type_of(frame: DataFrame, names: Sequence[str]) -> list[T.DataType]:

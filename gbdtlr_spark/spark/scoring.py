@@ -9,19 +9,18 @@ from pyspark.sql import Column as SparkColumn
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from gbdtlr_spark.errors import UserError, listing
 from gbdtlr_spark.features.rows import rows_from_arrow
 from gbdtlr_spark.linear.loss import class_probabilities
 from gbdtlr_spark.model.predictor import Predictor
 from gbdtlr_spark.model.value import Model
-from gbdtlr_spark.spark.expressions import keyed, unused_prefix, with_inputs
+from gbdtlr_spark.spark.expressions import check_unused, keyed, unused_prefix, with_inputs
 
 
 class Scores:
     """A model's outputs for a frame, as columns to hand to `select`."""
 
     def __init__(self, frame: DataFrame, model: Model) -> None:
-        self._model, self._own = model, frame.columns
+        self._model = model
         prefix = unused_prefix(frame)
         copied, values = with_inputs(frame, model.columns, prefix)
         inputs = F.expr(f"struct({', '.join(keyed(model.columns, list(values.values())))})")
@@ -49,9 +48,7 @@ class Scores:
 
     def select(self, outputs: dict[str, SparkColumn], cure: str) -> DataFrame:
         """The frame's own rows and columns, and the outputs after them."""
-        taken = {name.lower() for name in outputs}
-        if clashes := [name for name in self._own if name.lower() in taken]:
-            raise UserError(f"The input already has a column {listing(clashes)}, which is not overwritten. {cure}")
+        check_unused(self._frame, outputs, cure)
         return self._frame.select("*", *(column.alias(name) for name, column in outputs.items())).drop(self._name)
 
 

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from scipy.sparse import csr_array
 
-from gbdtlr_spark.errors import UserError, listing
+from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.features.columns import match_names
 from gbdtlr_spark.spark.expressions import quoted, type_of
 
@@ -72,12 +72,6 @@ def vector_structs(frame: DataFrame, name: str, param: str) -> SparkColumn:
             "VectorAssembler or pyspark.ml.functions.array_to_vector."
         )
     return F.unwrap_udt(column)
-
-
-def check_unused(frame: DataFrame, names: Sequence[str], cure: str) -> None:
-    taken = {name.lower() for name in frame.columns}
-    if clashes := [name for name in names if name.lower() in taken]:
-        raise UserError(f"The input already has a column {listing(clashes)}, which is not overwritten. {cure}")
 
 
 def with_computed(

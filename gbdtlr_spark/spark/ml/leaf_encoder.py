@@ -11,7 +11,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.spark.ml.batches import VectorColumn, check_unused, vector_structs, with_computed
+from gbdtlr_spark.spark.expressions import check_unused
+from gbdtlr_spark.spark.ml.batches import VectorColumn, vector_structs, with_computed
 from gbdtlr_spark.spark.ml.outputs import LeafVectors
 from gbdtlr_spark.spark.ml.probing import read_forest
 from gbdtlr_spark.spark.ml.saving import Saved

@@ -20,8 +20,8 @@ from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.linear.objective import INTERCEPT
 from gbdtlr_spark.linear.solver import StopReason
 from gbdtlr_spark.settings.training import Linear
-from gbdtlr_spark.spark.expressions import unused_prefix
-from gbdtlr_spark.spark.ml.batches import VectorColumn, check_unused, find_column, vector_structs, with_computed
+from gbdtlr_spark.spark.expressions import check_unused, unused_prefix
+from gbdtlr_spark.spark.ml.batches import VectorColumn, find_column, vector_structs, with_computed
 from gbdtlr_spark.spark.ml.outputs import LinearScores, score_names
 from gbdtlr_spark.spark.ml.params import ClassifierParams, param
 from gbdtlr_spark.spark.ml.saving import Saved

@@ -10,6 +10,7 @@ from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.features.columns import match_names, name_key
+from gbdtlr_spark.spark.expressions import quoted
 from gbdtlr_spark.spark.reading.sources import File, Listing
 
 _EPOCH = date(1970, 1, 1)
@@ -38,7 +39,7 @@ class Days:
     def rows(self, frame: DataFrame, source: str) -> DataFrame:
         """Filter in a way that lets Spark skip a catalog table's partitions and Parquet's row groups."""
         [name] = match_names([self.column], frame.columns, "window.column names")
-        column, kind = "`{}`".format(name.replace("`", "``")), frame.schema[name].dataType
+        column, kind = quoted(name), frame.schema[name].dataType
         first, after = self.first, self.last + timedelta(1)
         if isinstance(kind, T.DateType):
             bounds = [(f"DATE'{first}'", f"DATE'{after}'")]
