@@ -1,1 +1,1 @@
-"""The trained model as one immutable value, its predictor and its metrics."""
+"""The model as one immutable value, and its predictions."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from gbdtlr_spark.errors import UserError, listing
-from gbdtlr_spark.model.intervals import Metrics, differences, intervals
+from gbdtlr_spark.metrics.intervals import Metrics, differences, intervals
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.readers.table import Table
 from gbdtlr_spark.scoring.measure import Measured, measure

@@ -14,10 +14,10 @@ import pyarrow as pa
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.metrics.accumulator import COARSE, MetricsAccumulator
+from gbdtlr_spark.metrics.intervals import FOLDS, FoldSums, Metrics
+from gbdtlr_spark.metrics.ranking import RankingSums, folds_of
 from gbdtlr_spark.model.drift import drift_of, report_drift
-from gbdtlr_spark.model.intervals import FOLDS, FoldSums, Metrics
-from gbdtlr_spark.model.metrics import COARSE, MetricsAccumulator
-from gbdtlr_spark.model.ranking import RankingSums, folds_of
 from gbdtlr_spark.model.targets import LabelCounts, class_numbers, is_sound
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.readers.table import Batches, Table

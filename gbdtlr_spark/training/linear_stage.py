@@ -13,8 +13,8 @@ from gbdtlr_spark.linear.hessian import DENSE_COLUMNS, Hessian, measure_hessian
 from gbdtlr_spark.linear.memory import check_memory
 from gbdtlr_spark.linear.objective import INTERCEPT, Objective, Penalty
 from gbdtlr_spark.linear.solver import Problem, Solution, solve
+from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 from gbdtlr_spark.model.layout import Layout
-from gbdtlr_spark.model.metrics import MetricsAccumulator
 from gbdtlr_spark.model.value import Weights
 from gbdtlr_spark.progress import log_pass, warn_of_early_stop
 from gbdtlr_spark.report.verdict import cure_for

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_spark.linear.columns import ColumnSet
+from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 from gbdtlr_spark.model.drift import DriftCounter
-from gbdtlr_spark.model.metrics import MetricsAccumulator
 from gbdtlr_spark.model.predictor import Predictor
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.report.verdict import MIN_MINORITY_ROWS

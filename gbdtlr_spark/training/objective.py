@@ -17,7 +17,7 @@ from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.linear.gradient_sum import GradientAggregator
 from gbdtlr_spark.linear.objective import INTERCEPT
-from gbdtlr_spark.model.metrics import MetricsAccumulator
+from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 from gbdtlr_spark.spark.partitions import Partitions
 
 T = TypeVar("T")

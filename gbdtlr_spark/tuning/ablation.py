@@ -9,7 +9,7 @@ from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.loss import constant_margins, loss_and_gradient
 from gbdtlr_spark.linear.objective import LocalObjective, Penalty
 from gbdtlr_spark.linear.solver import Problem, solve
-from gbdtlr_spark.model.metrics import MetricsAccumulator
+from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 from gbdtlr_spark.tuning.sample import Sample
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import logit
 from scipy.stats import binomtest
 
-from gbdtlr_spark.model.metrics import MetricsAccumulator
+from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 from gbdtlr_spark.report.page import render_backtest, render_report
 from gbdtlr_spark.report.verdict import verdict_of, wilson_interval
 from tests.conftest import ROOT

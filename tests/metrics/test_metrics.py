@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn import metrics as oracle
 
-from gbdtlr_spark.model.metrics import MetricsAccumulator
+from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 
 random = np.random.default_rng(0)
 WEIGHTS = random.random(5000)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_spark.model.intervals import FOLDS
+from gbdtlr_spark.metrics.intervals import FOLDS
 
 
 def folds_of(groups: np.ndarray) -> np.ndarray:

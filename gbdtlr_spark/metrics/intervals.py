@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from gbdtlr_spark.model.metrics import MetricsAccumulator
+from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 
 FOLDS = 32
 

@@ -5,9 +5,9 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics as oracle
 
-from gbdtlr_spark.model.intervals import FOLDS, FoldSums, differences, intervals
-from gbdtlr_spark.model.metrics import COARSE, MetricsAccumulator
-from gbdtlr_spark.model.ranking import RankingSums, folds_of
+from gbdtlr_spark.metrics.accumulator import COARSE, MetricsAccumulator
+from gbdtlr_spark.metrics.intervals import FOLDS, FoldSums, differences, intervals
+from gbdtlr_spark.metrics.ranking import RankingSums, folds_of
 from gbdtlr_spark.scoring.measure import Measured
 from gbdtlr_spark.values.row_hash import scrambled
 

@@ -1,0 +1,1 @@
+"""Metrics that partitions add up, their intervals, and metrics of ranking within groups."""
