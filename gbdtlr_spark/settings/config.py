@@ -9,10 +9,11 @@ from pydantic import Field, ValidationError
 from pydantic.fields import FieldInfo
 
 from gbdtlr_spark.errors import UserError, suggestion
+from gbdtlr_spark.settings.learning import Refresh
 from gbdtlr_spark.settings.pipeline import Pipeline
 from gbdtlr_spark.settings.reading import Input, Window
 from gbdtlr_spark.settings.section import Section
-from gbdtlr_spark.settings.training import Data, Features, Linear, Refresh, Sampling, Trees
+from gbdtlr_spark.settings.training import Data, Features, Linear, Sampling, Trees
 
 
 class Config(Section):

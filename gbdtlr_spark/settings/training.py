@@ -31,6 +31,9 @@ class Data(Section):
         None, description="A boolean column that marks your own validation rows, which are never trained on."
     )
     time_column: OptionalName = Field(None, description="Validate on the latest rows by this column.")
+    conversion_time_column: OptionalName = Field(
+        None, description="When each positive became known. Training then allows for conversions still to come."
+    )
     weight_column: OptionalName = Field(None, description="A column of row weights, zero or more; empty for none.")
     weights: Literal["auto", "counts", "importance"] = Field(
         "auto",
@@ -84,13 +87,4 @@ class Sampling(Section):
     negative_rate: float = Field(1.0, gt=0, le=1, description="The fraction of negative rows to train on.")
     rows: Annotated[int, Field(ge=1000, le=5_000_000)] | Auto = Field(
         "auto", description="The size of the sample for training the trees and for tuning; `auto` is up to 300,000."
-    )
-
-
-class Refresh(Section):
-    memory: float = Field(
-        0.9,
-        ge=0,
-        le=1,
-        description="The decay factor of the prior's precision in a refresh; lower forgets old data faster.",
     )
