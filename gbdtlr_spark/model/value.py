@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gbdtlr_spark.model.distributions import Distributions
 from gbdtlr_spark.model.labels import Labels
 from gbdtlr_spark.model.layout import Layout
+from gbdtlr_spark.model.learning_state import LearningState
 from gbdtlr_spark.model.regularization import Regularization
 from gbdtlr_spark.values.columns import Column
 from gbdtlr_spark.values.converter import Converter
@@ -40,6 +42,8 @@ class Model(WithoutCaches):
     missing_shares: dict[str, float] = field(default_factory=dict)  # by column, in training
     unseen_shares: dict[str, float] = field(default_factory=dict)  # by id: held-out rows whose value was new
     intercept_shift: tuple[float, ...] = ()  # by output: what stands in for the training-only columns
+    learning: LearningState = field(default_factory=LearningState)
+    distributions: Distributions = field(default_factory=Distributions)
 
     @cached_property
     def converter(self) -> Converter:

@@ -16,8 +16,10 @@ from gbdtlr_spark.features.encoder import Encoder
 from gbdtlr_spark.features.hashing import HashedFeatures
 from gbdtlr_spark.features.statistics import TargetStatistics
 from gbdtlr_spark.model.checks import inconsistency
+from gbdtlr_spark.model.distributions import Distributions
 from gbdtlr_spark.model.labels import Labels
 from gbdtlr_spark.model.layout import Layout
+from gbdtlr_spark.model.learning_state import LearningState
 from gbdtlr_spark.model.regularization import Regularization
 from gbdtlr_spark.model.value import Model, Weights
 from gbdtlr_spark.trees.forest import Forest
@@ -83,6 +85,10 @@ def model_to_files(model: Model) -> dict[str, bytes]:
             "zeroed": weights.zeroed,
         },
     }
+    for name, part in (("learning", model.learning), ("distributions", model.distributions)):
+        values = {each.name: getattr(part, each.name) for each in fields(part)}
+        groups[name] = {key: value for key, value in values.items() if isinstance(value, np.ndarray)}
+        description[name] = {key: value for key, value in values.items() if key not in groups[name]}
     arrays = {f"{group}.{name}": array for group, named in groups.items() for name, array in named.items()}
     return {DESCRIPTION: json_bytes(description), ARRAYS: pack_arrays(arrays)}
 
@@ -124,6 +130,10 @@ def _model(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     def group(name: str, *members: str) -> list[np.ndarray]:
         return [arrays[f"{name}.{member}"] for member in members]
 
+    def part(name: str) -> dict[str, Any]:
+        own = {key.partition(".")[2]: array for key, array in arrays.items() if key.startswith(f"{name}.")}
+        return description.get(name, {}) | own
+
     columns = tuple(
         Column(**each | {"normalization": tuple(each.get("normalization", ()))}) for each in description["columns"]
     )
@@ -150,4 +160,6 @@ def _model(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         description["missing_shares"],
         description["unseen_shares"],
         intercept_shift=tuple(description.get("intercept_shift", ())),
+        learning=LearningState(**part("learning")),
+        distributions=Distributions(**part("distributions")),
     )
