@@ -28,21 +28,17 @@ _FAN_IN = 32  # the most partial results that one process receives in `reduce`
 class Partitions(ABC, Generic[T]):
     """Lazy, as a DataFrame is: `step` is what remains to be done to each partition of `base`."""
 
-    def __init__(self, base: Any, step: Step, cores: int) -> None:
-        self.base, self.step, self.cores = base, step, cores
+    def __init__(self, base: Any, step: Step) -> None:
+        self.base = base
+        self.step = step
 
     @staticmethod
     def of(frame: DataFrame, make: Callable[[Iterator[pa.RecordBatch]], Iterable[U]]) -> "Partitions[U]":
         """What `make` gives for each partition's Arrow batches."""
-        if not is_connect(frame):
-            return _Classic(frame, make, frame.sparkSession.sparkContext.defaultParallelism)
-        last = (
-            frame.sparkSession.range(2**16).selectExpr("spark_partition_id() AS number").groupBy().max().collect()[0][0]
-        )
-        return _Connect(frame, make, last + 1)
+        return _Connect(frame, make) if is_connect(frame) else _Classic(frame, make)
 
     def map(self, step: Callable[[Iterator[T]], Iterable[U]]) -> "Partitions[U]":
-        return type(self)(self.base, partial(_chained, self.step, step), self.cores)  # type: ignore[return-value]
+        return type(self)(self.base, partial(_chained, self.step, step))  # type: ignore[return-value]
 
     def reduce(self, merge: Callable[[T, T], T]) -> T | None:
         """Merge all values, in a tree if the partitions are many. None if there is no value."""
@@ -57,6 +53,11 @@ class Partitions(ABC, Generic[T]):
     @abstractmethod
     def count(self) -> int:
         """The number of partitions, or an estimate."""
+
+    @property
+    @abstractmethod
+    def cores(self) -> int:
+        """How many tasks can run at once. Under dynamic allocation this changes, so ask when a pass starts."""
 
     @abstractmethod
     def collect(self) -> list[T]: ...
@@ -93,11 +94,19 @@ class _Classic(Partitions[T]):
         return RDD(values, context, CPickleSerializer())
 
     def _holding(self, rdd: Any) -> Partitions[Any]:
-        return _Classic(rdd, iter, self.cores)
+        return _Classic(rdd, iter)
 
     @property
     def count(self) -> int:
         return self._rdd.getNumPartitions()
+
+    @property
+    def _context(self) -> Any:
+        return self.base.sparkSession.sparkContext if isinstance(self.base, DataFrame) else self.base.context
+
+    @property
+    def cores(self) -> int:
+        return self._context.defaultParallelism
 
     def collect(self) -> list[T]:
         return self._rdd.collect()
@@ -121,8 +130,7 @@ class _Classic(Partitions[T]):
 
     @contextmanager
     def broadcast(self, value: U) -> Iterator[Callable[[], U]]:
-        context = self.base.sparkSession.sparkContext if isinstance(self.base, DataFrame) else self.base.context
-        variable = context.broadcast(value)
+        variable = self._context.broadcast(value)
         try:
             yield partial(getattr, variable, "value")
         finally:
@@ -137,11 +145,16 @@ class _Connect(Partitions[T]):
         return self.base.mapInArrow(partial(_pickled, self.step), "value binary")
 
     def _holding(self, frame: DataFrame) -> Partitions[Any]:
-        return _Connect(frame, _unpickled, self.cores)
+        return _Connect(frame, _unpickled)
 
     @property
     def count(self) -> int:
         return self.cores
+
+    @property
+    def cores(self) -> int:
+        numbers = self.base.sparkSession.range(2**16).selectExpr("spark_partition_id() AS number")
+        return numbers.groupBy().max().collect()[0][0] + 1
 
     def collect(self) -> list[T]:
         return [pickle.loads(row[0]) for row in self._frame.collect()]

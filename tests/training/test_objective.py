@@ -21,7 +21,7 @@ def test_distributed_sums_are_the_local_ones(spark, monkeypatch, direct_bytes):
     blocks = Partitions.of(
         spark.range(60, numPartitions=6), lambda batches: [block.take(each["id"].to_numpy()) for each in batches]
     )
-    blocks.cores = 6
+    monkeypatch.setattr(partitions._Classic, "cores", 6)
     with ExitStack() as caches:
         blocks = caches.enter_context(blocks.cached())
         found = objective.DistributedObjective(blocks, objective.used_columns(blocks, 7), caches)(w, True)
