@@ -11,8 +11,9 @@ from gbdtlr_spark.readers.dialect import aligned
 from gbdtlr_spark.readers.footers import by_footer
 from gbdtlr_spark.readers.inference import ReadOptions
 from gbdtlr_spark.readers.parquet import decoded_by_arrow
+from gbdtlr_spark.readers.pieces import FilePieces
 from gbdtlr_spark.readers.sources import Listing, explained
-from gbdtlr_spark.readers.table import Table
+from gbdtlr_spark.readers.table import SPLIT, Table
 from gbdtlr_spark.spark.frames import by_position
 from gbdtlr_spark.values.columns import looks_like_id
 
@@ -29,7 +30,7 @@ def read_columnar(
     parts = [listing] if len(groups) == 1 else [Listing(files, listing.base) for files in groups]
     codes = {key for file in listing.files for key, value in file.partition.items() if _CODE.fullmatch(value or "")}
     with explained(source):
-        first, *others = (_load(spark, part, format, codes) for part in parts)
+        first, *others = (_with_splits(_load(spark, part, format, codes)) for part in parts)
     frames, first_path = [first], groups[0][0].path
     types = {field.name: field.dataType for field in first.schema}
     widened: dict[str, T.DataType] = {}
@@ -52,8 +53,9 @@ def read_columnar(
     frame = reduce(lambda rows, more: rows.unionByName(more, allowMissingColumns=True), frames)
     nanos = {name for footer in footers for name in footer.nanoseconds}
     fields = [T.StructField(f.name, T.TimestampType()) if f.name in nanos else f for f in frame.schema]
+    schema = T.StructType([field for field in fields if field.name != SPLIT])
     if format == "parquet" and len(footers) == 1 and not (filtered or footers[0].is_large):  # Spark can split and skip
-        table = decoded_by_arrow(spark, listing, T.StructType(fields), footers[0].old_calendar)
+        table = decoded_by_arrow(spark, listing, schema, footers[0].old_calendar)
         if table is not None:
             return table
     if nanos:
@@ -61,7 +63,14 @@ def read_columnar(
             f"timestamp_micros(c{at} div 1000)" if f.name in nanos else f"c{at}" for at, f in enumerate(fields)
         ]
         frame = by_position(frame).selectExpr(*as_micros).toDF(*frame.columns)
-    return Table.of(frame)
+    return Table(schema, frame, pieces=FilePieces(listing.files))
+
+
+def _with_splits(frame: DataFrame) -> DataFrame:
+    hidden = "_metadata"
+    while hidden in map(str.lower, frame.columns):  # Spark renames its own column to keep clear of the files'
+        hidden = f"_{hidden}"
+    return frame.selectExpr("*", f"struct({hidden}.file_path, {hidden}.file_block_start) AS {SPLIT}")
 
 
 def _compatible(one: T.DataType, other: T.DataType) -> bool:

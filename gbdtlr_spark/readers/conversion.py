@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.readers.dialect import UNNAMED
 from gbdtlr_spark.readers.inference import Conversion, ReadOptions
+from gbdtlr_spark.readers.pieces import PIECE, FilePieces
 from gbdtlr_spark.readers.sources import File, explained
 from gbdtlr_spark.readers.survey import Parser, Survey, TextBatch, enlarged, survey_text, with_names
 from gbdtlr_spark.readers.table import Batches, Table
@@ -44,19 +45,20 @@ class Text:
     parse: Parser
     names: Sequence[str] = ()
 
-    def with_partitions(self, files: Sequence[File]) -> "Text":
-        """Add the columns that the files' folders give, unless the files have them too."""
+    def with_places(self, files: Sequence[File]) -> "Text":
+        """Add each row's piece, and the columns that the files' folders give, unless the files have them too."""
         own = {name_key(name) for name in self.names}
         keys = [key for key in files[0].partition if name_key(key) not in own]
-        if not keys:
-            return self
+        pieces = FilePieces(files)
         partitions, inner = {file.path: file.partition for file in files}, self.parse
 
         def parse(batches: Batches) -> Iterator[TextBatch]:
             for text in inner(batches):
                 values, rows = partitions[text.path], len(text.numbers)
                 added = {key: pa.repeat(pa.scalar(values[key], pa.string()), rows) for key in keys}
-                yield replace(text, columns={**added, **text.columns})
+                yield replace(
+                    text, columns={**added, **text.columns, PIECE: pieces.column(text.path, text.offset, rows)}
+                )
 
         return replace(self, parse=parse, names=[*self.names, *keys])
 
@@ -69,7 +71,7 @@ def typed(text: Text, reading: ReadOptions, notation: Notation) -> Table:
     schema = T.StructType([T.StructField(name, _SPARK_TYPES[each.type]) for name, each in conversions.items()])
     orders = {name: each.date_order for name, each in conversions.items() if each.date_order}
     if kept:
-        kept = kept.map(partial(map, partial(typed_batch, conversions, notation, schema.names)))
+        kept = kept.map(partial(map, partial(typed_batch, conversions, notation, [*schema.names, PIECE])))
     return Table(schema, text.frame, partial(_decode, text.parse, conversions, notation), orders, kept)
 
 
@@ -109,9 +111,11 @@ def typed_batch(
     conversions: Mapping[str, Conversion], notation: Notation, names: Sequence[str], batch: pa.RecordBatch
 ) -> pa.RecordBatch:
     columns = with_names(dict(zip(batch.schema.names, batch.columns, strict=True)), names, len(batch)).columns
-    return pa.record_batch(
-        [typed_array(*each, conversions[each[1]], notation) for each in zip(columns, names, strict=True)], names
-    )
+    arrays = [
+        column if name == PIECE else typed_array(column, name, conversions[name], notation)
+        for column, name in zip(columns, names, strict=True)
+    ]
+    return pa.record_batch(arrays, names)
 
 
 def typed_array(text: pa.Array, name: str, conversion: Conversion, notation: Notation) -> pa.Array:

@@ -30,7 +30,7 @@ def read_delimited(spark: SparkSession, source: str, listing: Listing, reading: 
     def read(whole_files: bool) -> Table:
         frame = line_frame(spark, listing, options.encoding, split=not whole_files)
         parser = DelimitedParser(dialects, options.encoding, options.quoting, whole_files, keeps_empty_rows)
-        text = Text(source, frame, parser, names).with_partitions(listing.files)
+        text = Text(source, frame, parser, names).with_places(listing.files)
         return typed(text, reading, reading.notation(delimited=True))
 
     try:

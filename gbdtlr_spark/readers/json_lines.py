@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 from gbdtlr_spark.errors import UserError, listing
 from gbdtlr_spark.readers.conversion import Text, typed
 from gbdtlr_spark.readers.inference import ReadOptions
-from gbdtlr_spark.readers.lines import runs
+from gbdtlr_spark.readers.pieces import runs
 from gbdtlr_spark.readers.sources import Listing, path_of
 from gbdtlr_spark.readers.survey import TextBatch
 from gbdtlr_spark.readers.table import Batches, Table
@@ -27,15 +27,17 @@ _MOST_FIELDS = 200
 def read_json_lines(spark: SparkSession, source: str, files: Listing, reading: ReadOptions) -> Table:
     """As a map, a line needs no schema, which Spark would scan the files once more to infer."""
     lines = spark.read.option("recursiveFileLookup", True).text(files.paths()).where("value RLIKE r'\\S'")
-    parsed = lines.selectExpr("_metadata.file_path", "from_json(value, 'map<string, string>') AS row", "value")
-    frame = parsed.selectExpr("file_path", "row", "IF(row IS NULL, left(value, 120), NULL)")
+    parsed = lines.selectExpr(
+        "_metadata.file_path", "_metadata.file_block_start", "from_json(value, 'map<string, string>') AS row", "value"
+    )
+    frame = parsed.selectExpr("file_path", "file_block_start", "row", "IF(row IS NULL, left(value, 120), NULL)")
     data = reading.config.data
     whole, wanted = (
         {*data.exclude, *data.lists},
         None if reading.expected is None else [column.name for column in reading.expected],
     )
     table = typed(
-        Text(source, frame, partial(_parse, whole, wanted)).with_partitions(files.files), reading, reading.notation()
+        Text(source, frame, partial(_parse, whole, wanted)).with_places(files.files), reading, reading.notation()
     )
     spellings = defaultdict(list)
     for name in table.columns:
@@ -47,15 +49,17 @@ def read_json_lines(spark: SparkSession, source: str, files: Listing, reading: R
 
 def _parse(whole: Collection[str], wanted: Sequence[str] | None, batches: Batches) -> Iterator[TextBatch]:
     for batch in batches:
-        for start, length in runs(batch.column(0)):
-            uris, rows, broken = batch.slice(start, length).columns
+        for start, length in runs(batch.column(0), batch.column(1)):
+            uris, offsets, rows, broken = batch.slice(start, length).columns
             path = path_of(uris[0].as_py())
             if rows.null_count:
                 raise UserError(
                     f"{path}: the line {broken.drop_null()[0].as_py()!r} is not a whole JSON object in UTF-8. "
                     "Write one object on each line."
                 )
-            yield TextBatch(path, dict(_flat(_columns(rows, path), whole, wanted)), np.zeros(length, np.int64))
+            yield TextBatch(
+                path, dict(_flat(_columns(rows, path), whole, wanted)), np.zeros(length, np.int64), offsets[0].as_py()
+            )
 
 
 def _flat(

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.readers.conversion import typed_array
 from gbdtlr_spark.readers.inference import Conversion, ReadOptions
 from gbdtlr_spark.readers.lines import Lines, line_frame, numbered_lines
+from gbdtlr_spark.readers.pieces import PIECE, FilePieces
 from gbdtlr_spark.readers.sources import Listing, explained
 from gbdtlr_spark.readers.table import Batches, Table
 from gbdtlr_spark.spark.errors import user_errors
@@ -44,9 +45,12 @@ class SparseRows:
         return spark_vectors(self.values[kept], np.append(0, kept.cumsum())[self.starts], self.indexes[kept], size)
 
 
+_Parsed = tuple[SparseRows, pa.Array]  # with each row's piece
+
+
 def parse_rows(lines: Lines, first_index: int) -> SparseRows:
     text = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines.text, "#.*", ""))
-    lines = Lines(lines.path, text, lines.numbers).where(matches(text, "."))
+    lines = replace(lines, text=text).where(matches(text, "."))
     if not (regular := matches(lines.text, _ROW)).all():
         raise lines.refusal(
             int(regular.argmin()),
@@ -72,7 +76,7 @@ def parse_rows(lines: Lines, first_index: int) -> SparseRows:
 
 def read_libsvm(spark: SparkSession, source: str, listing: Listing, reading: ReadOptions) -> Table:
     frame, notation = line_frame(spark, listing), reading.notation()
-    parse = partial(_parse, 0 if reading.config.input.zero_based else 1)
+    parse = partial(_parse, FilePieces(listing.files), 0 if reading.config.input.zero_based else 1)
     parsed = Partitions.of(frame, parse)
     if reading.caches is not None:
         parsed = reading.caches.enter_context(parsed.cached())
@@ -81,10 +85,10 @@ def read_libsvm(spark: SparkSession, source: str, listing: Listing, reading: Rea
     size = _size(0 if measured is None else int(measured[0]), source, reading)
     label = Conversion("text" if measured is not None and measured[1] else "long")
 
-    def typed(parts: Iterable[SparseRows]) -> Batches:
-        for rows in parts:
+    def typed(parts: Iterable[_Parsed]) -> Batches:
+        for rows, pieces in parts:
             labels = typed_array(rows.labels, "label", label, notation)
-            yield pa.RecordBatch.from_pydict({"label": labels, "features": rows.vectors(size)})
+            yield pa.RecordBatch.from_pydict({"label": labels, "features": rows.vectors(size), PIECE: pieces})
 
     def decode(names: Sequence[str], batches: Batches) -> Batches:
         return (batch.select(names) for batch in typed(parse(batches)))
@@ -93,12 +97,15 @@ def read_libsvm(spark: SparkSession, source: str, listing: Listing, reading: Rea
     return Table(schema, frame, decode, kept=None if reading.caches is None else parsed.map(typed))
 
 
-def _parse(first_index: int, batches: Batches) -> Iterator[SparseRows]:
-    return (parse_rows(lines, first_index) for lines in numbered_lines(batches))
+def _parse(pieces: FilePieces, first_index: int, batches: Batches) -> Iterator[_Parsed]:
+    for lines in numbered_lines(batches):
+        rows = parse_rows(lines, first_index)
+        yield rows, pieces.column(lines.path, lines.offset, len(rows.labels))
 
 
-def _measure(rows: SparseRows) -> np.ndarray:
+def _measure(parsed: _Parsed) -> np.ndarray:
     """The size that the vectors need, and whether any label is not a whole number."""
+    rows, _ = parsed
     return np.array([rows.indexes.max(initial=-1) + 1, not matches(rows.labels, r"^[-+]?\d{1,18}(\.0*)?$").all()])
 
 

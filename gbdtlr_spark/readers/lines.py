@@ -2,8 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.readers.dialect import wrong_encoding
+from gbdtlr_spark.readers.pieces import runs
 from gbdtlr_spark.readers.sources import Listing, path_of
 from gbdtlr_spark.spark.connect_files import is_connect
 from gbdtlr_spark.spark.frames import in_few_tasks
@@ -26,12 +26,13 @@ class Lines:
     path: str
     text: pa.Array
     numbers: np.ndarray
+    offset: int = 0  # of their split
 
     def __len__(self) -> int:
         return len(self.text)
 
     def where(self, keep: np.ndarray) -> "Lines":
-        return self if keep.all() else Lines(self.path, pc.filter(self.text, keep), self.numbers[keep])
+        return self if keep.all() else replace(self, text=pc.filter(self.text, keep), numbers=self.numbers[keep])
 
     def refusal(self, row: int, problem: str) -> UserError:
         text = self.text[row].as_py()
@@ -41,14 +42,6 @@ class Lines:
 
 def place(path: str, number: int) -> str:
     return f"{path}, line {number:,}" if number else path
-
-
-def runs(*columns: pa.Array) -> Iterator[tuple[int, int]]:
-    """The start and length of each stretch of rows that agree in all these columns."""
-    if len(columns[0]):
-        changed = [pc.not_equal(column[1:], column[:-1]).to_numpy(zero_copy_only=False) for column in columns]
-        edges = [0, *(np.flatnonzero(np.any(changed, axis=0)) + 1).tolist(), len(columns[0])]
-        yield from ((start, end - start) for start, end in pairwise(edges))
 
 
 def line_frame(spark: SparkSession, listing: Listing, encoding: str = "utf-8", *, split: bool = True) -> DataFrame:
@@ -90,7 +83,7 @@ def numbered_lines(batches: Iterable[pa.RecordBatch], encoding: str = "utf-8") -
             text = _decoded(raw.slice(start, length), encoding, path, 0 if offset else seen + 1)
             numbers = np.zeros(len(text), np.int64) if offset else np.arange(seen, seen + len(text)) + 1
             seen += len(text)
-            yield Lines(path, text, numbers)
+            yield Lines(path, text, numbers, offset)
 
 
 def joined(lines: pa.Array) -> pa.Buffer:

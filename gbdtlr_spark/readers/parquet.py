@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
 from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.readers.pieces import PIECE, FilePieces
 from gbdtlr_spark.readers.sources import Listing, path_of
 from gbdtlr_spark.readers.table import BATCH_VALUES, Batches, Table
 from gbdtlr_spark.spark.frames import in_few_tasks
@@ -32,7 +33,7 @@ def decoded_by_arrow(spark: SparkSession, listing: Listing, schema: T.StructType
     return Table(
         schema,
         in_few_tasks(files, "_metadata.file_path", "content"),
-        partial(_decode, _arrow_schema(schema), partitions),
+        partial(_decode, _arrow_schema(schema), partitions, FilePieces(listing.files)),
     )
 
 
@@ -44,13 +45,20 @@ def _arrow_schema(schema: T.StructType) -> pa.Schema:
 
 
 def _decode(
-    schema: pa.Schema, partitions: Mapping[str, Mapping[str, str | None]], names: Sequence[str], batches: Batches
+    schema: pa.Schema,
+    partitions: Mapping[str, Mapping[str, str | None]],
+    pieces: FilePieces,
+    names: Sequence[str],
+    batches: Batches,
 ) -> Batches:
     for batch in batches:
         for uri, content in zip(*batch.columns, strict=True):
             path = path_of(uri.as_py())
             try:
-                yield from _rows(content.as_buffer(), [schema.field(name) for name in names], partitions.get(path, {}))
+                fields = [schema.field(name) for name in names if name != PIECE]
+                for rows in _rows(content.as_buffer(), fields, partitions.get(path, {})):
+                    columns = [*rows.columns, pieces.column(path, 0, len(rows))]
+                    yield pa.record_batch(columns, [*rows.schema.names, PIECE]).select(names)
             except (pa.ArrowException, OSError) as error:
                 raise UserError(f"Cannot read {path}: {error}. Check that the file is complete.") from None
 

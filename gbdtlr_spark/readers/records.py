@@ -5,7 +5,7 @@ swallow the rows after it without a word, and neither reads a quoted field with 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -74,17 +74,17 @@ class DelimitedParser:
                 for records in body if self.quoting == "none" else self._records(body, grammar):
                     rows = records.where(self._is_row(records.text, dialect, grammar))
                     if len(rows):
-                        yield TextBatch(path, self._fields(rows, dialect), rows.numbers)
+                        yield TextBatch(path, self._fields(rows, dialect), rows.numbers, rows.offset)
 
     def _records(self, parts: Iterable[Lines], grammar: Grammar) -> Iterator[Lines]:
         waiting: Lines | None = None
         for lines in parts:
             if self.quoting == "backslash":
                 doubled = pc.replace_substring_regex(lines.text, r'\\(\\)|\\(")', r"\1\2\2")
-                lines = Lines(lines.path, pc.if_else(matches(lines.text, '"'), doubled, lines.text), lines.numbers)
+                lines = replace(lines, text=pc.if_else(matches(lines.text, '"'), doubled, lines.text))
             if waiting:
                 text = pa.concat_arrays([waiting.text, lines.text])
-                lines = Lines(lines.path, text, np.concatenate([waiting.numbers, lines.numbers]))
+                lines = replace(lines, text=text, numbers=np.concatenate([waiting.numbers, lines.numbers]))
             if not matches(lines.text, '"').any():
                 yield lines
                 continue
@@ -98,7 +98,7 @@ class DelimitedParser:
                 raise lines.refusal(int(complete.argmin()), problem)
             if matches(lines.text, grammar.padded_quote).any():
                 tight = pc.replace_substring_regex(lines.text, grammar.padded_field, r"\1\2")
-                lines = Lines(lines.path, tight, lines.numbers)
+                lines = replace(lines, text=tight)
             yield lines
             if waiting and waiting.text.nbytes > MAX_OPEN_QUOTE_BYTES:
                 break
@@ -160,5 +160,5 @@ def _join_spanning(lines: Lines, grammar: Grammar) -> tuple[Lines, Lines]:
             done, end = last, first if last == len(lines) else end
     starts = np.flatnonzero(starts_record[:end])
     groups = pa.ListArray.from_arrays(np.append(starts, end).astype(np.int32), lines.text)
-    records = Lines(lines.path, pc.binary_join(groups, "\n"), lines.numbers[starts])
-    return records, Lines(lines.path, lines.text[end:], lines.numbers[end:])
+    records = replace(lines, text=pc.binary_join(groups, "\n"), numbers=lines.numbers[starts])
+    return records, replace(lines, text=lines.text[end:], numbers=lines.numbers[end:])

@@ -83,7 +83,7 @@ def list_files(spark: SparkSession, source: str, wanted: Collection[str], choose
     asked = (n for n, step in enumerate(steps) if "=" in step and name_key(step.split("=")[0]) in wanted)
     base = "/".join(steps[: next(asked, len(steps))])
     depth = re.sub(r"^[^/]*(//[^/]*)?", "", base).count("/")
-    files = [_file(uri, depth) for uri in sorted(uris)]
+    files = [_file(uri, depth) for uri in sorted(uris, key=_natural_order)]
     for file in files:
         if list(file.partition) != list(files[0].partition):
             raise UserError(
@@ -152,6 +152,12 @@ def explained(name: str) -> Iterator[None]:
         raise UserError(
             f"Cannot read {name}: {cause_of(error)}. Check that the files are complete, readable and all of one format."
         ) from error
+
+
+def _natural_order(uri: str) -> tuple[list[str | int], str]:
+    """`day2` comes before `day10`."""
+    parts = re.split(r"([0-9]+)", unquote(uri))
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], uri
 
 
 def _file(uri: str, depth: int) -> File:

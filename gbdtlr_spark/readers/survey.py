@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.readers.lines import place
+from gbdtlr_spark.readers.pieces import PIECE
 from gbdtlr_spark.readers.shapes import Shape, shapes_of
 from gbdtlr_spark.readers.table import BATCH_VALUES, compressed, decompressed, grouped, joined
 from gbdtlr_spark.spark.partitions import Partitions
@@ -28,6 +29,7 @@ class TextBatch:
     path: str
     columns: Mapping[str, pa.Array]
     numbers: np.ndarray
+    offset: int = 0  # of their split
 
     @staticmethod
     def joined(texts: Sequence["TextBatch"]) -> pa.RecordBatch:
@@ -95,7 +97,9 @@ def survey_partition(
         for texts in enlarged(parse(batches)):
             whole = TextBatch.joined(texts)
             profiles = {
-                name: {} if name in skipped else _profile(texts, whole[name], notation) for name in whole.schema.names
+                name: {} if name in skipped else _profile(texts, whole[name], notation)
+                for name in whole.schema.names
+                if name != PIECE
             }
             yield Survey(len(whole), profiles), compressed(whole) if keep else None
     except UserError as refusal:

@@ -8,10 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.readers.pieces import PIECE, FilePieces
 from gbdtlr_spark.spark.frames import mapped, selected
 from gbdtlr_spark.spark.partitions import Partitions
 from gbdtlr_spark.values.columns import find_names, match_names
@@ -23,6 +25,12 @@ Batches = Iterable[pa.RecordBatch]
 Decoder = Callable[[Sequence[str], Batches], Batches]  # gives these columns of what the batches encode
 
 BATCH_VALUES = 5_000_000  # rows × columns
+SPLIT = "_gbdtlr_split"  # beside the columns of files that Spark reads: each row's file, and the offset of its split
+
+_VALUES = (
+    *(T.StringType, T.CharType, T.VarcharType, T.NumericType, T.BooleanType, T.NullType),
+    *(T.DateType, T.TimestampType, T.TimestampNTZType, VectorUDT),
+)
 
 
 @dataclass(frozen=True)
@@ -31,9 +39,10 @@ class Table:
     source: DataFrame  # the table itself, or with `decode` its lines or whole files
     decode: Decoder | None = None
     time_formats: Mapping[str, str] = field(default_factory=dict)  # for text whose dates needed an order
-    kept: Partitions[pa.RecordBatch] | None = None  # all columns, if they are cached on the executors
+    kept: Partitions[pa.RecordBatch] | None = None  # all columns and `PIECE`, if they are cached on the executors
     filters: tuple[tuple[str, Callable[[pa.Array], np.ndarray]], ...] = ()  # a column, and which of its rows stay
     no_rows: str | None = None  # what it means if a date window leaves none
+    pieces: FilePieces | None = None  # if `source` has the column `SPLIT`
 
     @classmethod
     def of(cls, frame: DataFrame) -> "Table":
@@ -81,20 +90,35 @@ class Table:
         parts = ([text] if text in self.types else map(str.strip, text.split(",")) for text in texts)
         return [name for some in parts for name in some if name]
 
+    def check_feature(self, name: str) -> None:
+        """Refuse a column whose type no model can learn from."""
+        type = self.types[name]
+        inner = [type.keyType, type.valueType] if isinstance(type, T.MapType) else [getattr(type, "elementType", type)]
+        if not all(isinstance(each, _VALUES) for each in inner):
+            raise UserError(
+                f"Column {name!r} is of type {type.simpleString()}, which cannot be a feature. Turn it into numbers, "
+                "text or flat lists, or list it in data.exclude."
+            )
+
     def where(self, name: str, keep: Callable[[pa.Array], np.ndarray]) -> "Table":
         return replace(self, filters=(*self.filters, (name, keep)))
 
-    def batches(self, names: Sequence[str]) -> Partitions[pa.RecordBatch]:
-        """Those columns, in batches of about `BATCH_VALUES` values. Text may be dictionary-encoded."""
+    def batches(self, names: Sequence[str], in_pieces: bool = False) -> Partitions[pa.RecordBatch]:
+        """Those columns, in batches of about `BATCH_VALUES` values. Text may be dictionary-encoded.
+
+        `in_pieces` adds the column `PIECE`. The rows of one piece lie together in one partition, in their order, so
+        a stable sort by piece gives the order of the input.
+        """
         wanted = {*names, *(name for name, _ in self.filters)}
-        read = dict.fromkeys(path[0] for path, _ in self.leaves if ".".join(path) in wanted)
-        batches = (self.kept or Partitions.of(*self._decoded(list(read)))).map(partial(map, _flat))
-        return batches.map(partial(_filtered, self.filters, list(dict.fromkeys(names)))).map(_enlarged)
+        read = list(dict.fromkeys(path[0] for path, _ in self.leaves if ".".join(path) in wanted))
+        batches = self.kept or Partitions.of(*(self._in_pieces(read) if in_pieces else self._decoded(read)))
+        given = [*dict.fromkeys(names), *([PIECE] if in_pieces else [])]
+        return batches.map(partial(map, _flat)).map(partial(_filtered, self.filters, given)).map(_enlarged)
 
     @contextmanager
     def cached(self, names: Sequence[str]) -> Iterator["Table"]:
         """Those columns, for work that would read them several times."""
-        with self.batches(names).map(partial(map, compressed)).cached() as kept:
+        with self.batches(names, in_pieces=True).map(partial(map, compressed)).cached() as kept:
             schema = T.StructType([T.StructField(name, self.types[name]) for name in names])
             yield replace(self, schema=schema, kept=kept.map(partial(map, decompressed)), filters=())
 
@@ -113,12 +137,35 @@ class Table:
 
     @property
     def frame(self) -> DataFrame:
-        return self.mapped(iter, self.schema.fields) if self.decode or self.filters else self.source
+        return self.mapped(iter, self.schema.fields) if self.decode or self.filters else self.source.drop(SPLIT)
 
     def _decoded(self, names: Sequence[str]) -> tuple[DataFrame, Callable[[Batches], Batches]]:
         if self.decode:
             return self.source, partial(self.decode, names)
         return selected(self.source, names), partial(map, lambda batch: pa.record_batch(batch.columns, names))
+
+    def _in_pieces(self, names: Sequence[str]) -> tuple[DataFrame, Callable[[Batches], Batches]]:
+        if self.decode:
+            return self._decoded([*names, PIECE])
+        if self.pieces:
+            return selected(self.source, [*names, SPLIT]), partial(map, partial(_of_files, self.pieces, names))
+        # Not `spark_partition_id`, which is 0 in every partition of a frame that was made from local rows.
+        numbered = selected(self.source, names).selectExpr("*", "monotonically_increasing_id()")
+        return numbered, partial(_of_partition, names)
+
+
+def _of_files(pieces: FilePieces, names: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
+    *columns, splits = batch.columns
+    return pa.record_batch([*columns, pieces.of_splits(splits)], [*names, PIECE])
+
+
+def _of_partition(names: Sequence[str], batches: Batches) -> Batches:
+    """A partition is one piece, which has the number of its first row."""
+    first = None
+    for batch in filter(len, batches):
+        *columns, numbers = batch.columns
+        first = numbers[0] if first is None else first
+        yield pa.record_batch([*columns, pa.repeat(first, len(batch))], [*names, PIECE])
 
 
 def _flat(batch: pa.RecordBatch) -> pa.RecordBatch:
