@@ -1,13 +1,28 @@
-"""The one way in which a loop over rows is compiled."""
+"""The one way in which a loop over rows is compiled.
+
+A compiled loop checks no index, so its caller must. It is compiled again for each type, layout and writability of
+its arrays, and its copy on disk is renewed only when its own file changes: call no compiled function of another file.
+"""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, types
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
     """Compiled by numba at its first call, and kept on disk for later processes. It releases the GIL."""
-    return cast(Function, njit(cache=True, nogil=True)(function))
+    dispatcher = njit(nogil=True)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+@intrinsic
+def bit_count(context: Any, word: Any) -> Any:
+    """Inside a compiled loop, the number of bits that are set in a uint64. numba lacks `numpy.bitwise_count`."""
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(*arguments)

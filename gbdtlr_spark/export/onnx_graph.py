@@ -35,8 +35,8 @@ class _Graph:
         bins, number_fields = self._bins(op.beside(numbers)) if numbers else ([], [])
         fields = op.beside([*keys, *number_fields, self.zeros])
         small = [*bins, *self._leaves([*bins, *self._levels(fields), *self._statistics(fields)])]
-        columns = op("Add", op.beside([self.zeros, *small]), np.append(0, predictor.starts))  # the intercept first
-        margins = op.sum(op.beside([op("Gather", predictor.dense, columns), *self._hashed(fields)]))
+        columns = op("Add", op.beside([self.zeros, *small]), np.r_[0, predictor.bin_starts, predictor.leaf_starts])
+        margins = op.sum(op.beside([op("Gather", predictor.dense.T, columns), *self._hashed(fields)]))
         if self.model.outputs == 1:
             margins = op.beside([op("Cast", self.zeros, to=FLOAT), margins])
         inputs = [
@@ -158,7 +158,7 @@ class _Graph:
             found.append(buckets(feature, [keys, *(op.columns(fields, [each]) for each in others)]))
             values.append(own)
         ranks = op.find([self.predictor.buckets.members().astype(np.int64)], op.beside(found))
-        weights = op("Gather", np.roll(self.predictor.hashed, 1, axis=0), ranks)  # no weight comes first
+        weights = op("Gather", self.predictor.hashed.T, ranks)
         return [op("Mul", weights, op("Unsqueeze", op.beside(values), [2]))]
 
     def _mixed(self, keys: Sequence[Tensor]) -> Tensor:

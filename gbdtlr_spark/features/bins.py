@@ -1,12 +1,12 @@
 """Small codes: the bin of a number, and the level of a category that trees can split on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from gbdtlr_spark.features.lookup import padded, ranks
+from gbdtlr_spark.compiled import compiled
 from gbdtlr_spark.values.pickling import WithoutCaches
 
 MISSING_BIN = 0
@@ -30,18 +30,13 @@ class Bins(WithoutCaches):
 
     @cached_property
     def _table(self) -> np.ndarray:
-        return padded(self.edges, np.float64(np.inf))
-
-    @cached_property
-    def _coarse_starts(self) -> np.ndarray:
-        return np.arange(len(self.edges))[:, None] * MOST_BINS
+        return _padded(self.edges, np.float64(np.inf))
 
     def codes(self, numbers: np.ndarray) -> np.ndarray:
-        present = ranks(self._table, numbers).astype(np.uint8) + np.uint8(1)
-        return np.where(numbers == numbers, present, self.missing[:, None])
+        return _bins(self._table, self.missing, _lines(numbers, len(self.edges), np.float64))
 
     def coarse_of(self, codes: np.ndarray) -> np.ndarray:
-        return self.coarse_bins.take(codes + self._coarse_starts)
+        return _translated(self.coarse_bins, _lines(codes, len(self.edges), np.uint8))
 
 
 @dataclass(frozen=True)
@@ -58,16 +53,10 @@ class Levels(WithoutCaches):
 
     @cached_property
     def _table(self) -> np.ndarray:
-        return padded(self.keys, np.uint64(2**64 - 1))
-
-    @cached_property
-    def _starts(self) -> np.ndarray:
-        return np.arange(len(self.keys))[:, None] * self._table.shape[1]
+        return _padded(self.keys, np.uint64(2**64 - 1))
 
     def codes(self, all_keys: np.ndarray) -> np.ndarray:
-        keys = all_keys.take(self.categories, axis=0)
-        places = ranks(self._table, keys)
-        return (places.astype(np.uint8) + np.uint8(1)) * (self._table.take(places + self._starts) == keys)
+        return _levels(self._table, all_keys.take(self.categories, axis=0))
 
 
 @dataclass(frozen=True)
@@ -83,15 +72,74 @@ class FineBins(WithoutCaches):
     def fill(self, codes: np.ndarray, numbers: np.ndarray, wanted: Iterable[int]) -> None:
         """Write into `codes`, (fields, rows), the lines of the `wanted` ones of `self.numbers`. Missing is 0."""
         for place in wanted:
-            below = self._searched[place].searchsorted(numbers[self.numbers[place]])
-            codes[place * len(SHIFTS) : (place + 1) * len(SHIFTS)] = self._by_rank[place].take(below, axis=1)
+            lines = codes[place * len(SHIFTS) : (place + 1) * len(SHIFTS)]
+            _fill_fine_bins(self._table[place], np.ascontiguousarray(numbers[self.numbers[place]]), lines)
 
     @cached_property
-    def _searched(self) -> list[np.ndarray]:
-        """Only NaN sorts after the added edge."""
-        return [np.append(edges, np.inf) for edges in self.edges]
+    def _table(self) -> np.ndarray:
+        return _padded(self.edges, np.float64(np.inf))
 
-    @cached_property
-    def _by_rank(self) -> list[np.ndarray]:
-        codes = ((np.arange(len(edges) + 1) >> SHIFTS[:, None]) + 1 for edges in self.edges)
-        return [np.pad(each, [(0, 0), (0, 1)]).astype(np.uint16) for each in codes]
+
+def _padded(lines: Sequence[np.ndarray], filler: np.generic) -> np.ndarray:
+    """A table for `_ranks`. Its width is a power of two, and each line ends in a `filler` that no value exceeds."""
+    table = np.full((len(lines), 1 << max(map(len, lines), default=0).bit_length()), filler)
+    for line, entries in zip(table, lines, strict=True):
+        line[: len(entries)] = entries
+    return table
+
+
+def _lines(values: np.ndarray, count: int, dtype: type) -> np.ndarray:
+    """As the compiled loops need them, which check no index."""
+    if len(values) != count:
+        raise ValueError(f"The bins are for {count} numbers, but got {len(values)}.")
+    return np.ascontiguousarray(values, dtype)
+
+
+@compiled
+def _ranks(entries: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> None:
+    """How many rising `entries` lie below each value. All values take each step together, so none waits on a branch."""
+    ranks[:] = 0
+    step = len(entries) // 2
+    while step:
+        for row in range(len(values)):
+            ranks[row] += step * (entries[np.uint64(ranks[row] + step - 1)] < values[row])
+        step //= 2
+
+
+@compiled
+def _bins(table: np.ndarray, missing: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    codes = np.empty(numbers.shape, np.uint8)
+    for line in range(len(numbers)):
+        _ranks(table[line], numbers[line], codes[line])
+        for row in range(numbers.shape[1]):
+            codes[line, row] = missing[line] if np.isnan(numbers[line, row]) else codes[line, row] + 1
+    return codes
+
+
+@compiled
+def _levels(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    codes = np.empty(keys.shape, np.uint8)
+    for line in range(len(keys)):
+        _ranks(table[line], keys[line], codes[line])
+        for row in range(keys.shape[1]):
+            rank = codes[line, row]
+            codes[line, row] = (rank + 1) * (table[line, rank] == keys[line, row])
+    return codes
+
+
+@compiled
+def _fill_fine_bins(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
+    ranks = np.empty(len(values), np.uint16)
+    _ranks(edges, values, ranks)
+    for line in range(len(SHIFTS)):
+        for row in range(len(values)):
+            codes[line, row] = MISSING_BIN if np.isnan(values[row]) else (ranks[row] >> SHIFTS[line]) + 1
+
+
+@compiled
+def _translated(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    found = np.empty(codes.shape, np.uint8)
+    for line in range(len(codes)):
+        for row in range(codes.shape[1]):
+            found[line, row] = table[line, codes[line, row]]
+    return found

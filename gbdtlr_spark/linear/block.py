@@ -1,46 +1,15 @@
 """A block of rows: a sparse matrix with its labels and weights."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array
 
-BLOCK_ENTRIES = 3_000_000  # large enough to hide Spark's cost for each record, small enough to unpack fast
+from gbdtlr_spark.compiled import compiled
+from gbdtlr_spark.linear.loss import hessian_product
+from gbdtlr_spark.linear.one_hot import OneHotMatrix
 
-
-@lru_cache(maxsize=1)
-def _ones() -> np.ndarray:
-    return np.ones(BLOCK_ENTRIES)
-
-
-@dataclass(frozen=True)
-class OneHotMatrix:
-    """A 0/1 matrix in which each row has one 1 for each feature, stored in a tenth of the size of a CSR matrix."""
-
-    codes: np.ndarray  # (rows, leaves and bins), mostly bytes: the column, counted from `starts`
-    starts: np.ndarray  # (leaves and bins,) int32
-    hashed: np.ndarray  # (rows, ids and crosses) int32: the column itself
-    width: int
-    items: csr_array | None = None  # lists, whose rows have any number of entries
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "OneHotMatrix":
-        return replace(
-            self,
-            codes=self.codes[rows],
-            hashed=self.hashed[rows],
-            items=None if self.items is None else self.items[rows],
-        )
-
-    def tocsr(self) -> csr_array:
-        rows, coded = self.codes.shape
-        indices = np.empty((rows, coded + self.hashed.shape[1]), np.int32)
-        np.add(self.codes, self.starts, out=indices[:, :coded])
-        indices[:, coded:] = self.hashed
-        ones = _ones()[: indices.size] if indices.size <= BLOCK_ENTRIES else np.ones(indices.size)
-        bounds = np.arange(rows + 1, dtype=np.int32) * np.int32(indices.shape[1])
-        matrix = csr_array((ones, indices.ravel(), bounds), shape=(rows, self.width))
-        return matrix if self.items is None else matrix + self.items
+BLOCK_ENTRIES = 12_000_000  # enough to hide the cost of a block's columns, while its margins stay in the cache
 
 
 @dataclass(frozen=True)
@@ -57,14 +26,38 @@ class Block:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def unpacked(self) -> "Block":
-        return replace(self, matrix=self.matrix.tocsr())
-
     def margins(self, coefficients: np.ndarray) -> np.ndarray:
-        margins = self.matrix.tocsr() @ coefficients.take(self.columns, axis=0)
+        margins = self.matrix @ coefficients.take(self.columns, axis=0)
         return margins if self.offsets is None else margins + self.offsets
+
+    def transposed_product(self, values: np.ndarray) -> np.ndarray:
+        """(rows, outputs) in. Out: Σ value · x over the rows, with a line for each of `columns`."""
+        return (values.T @ self.matrix).T
+
+    def hessian_product(self, predictions: np.ndarray, vector: np.ndarray) -> np.ndarray:
+        """The Hessian of the rows' weighted sum of losses, times a vector with the shape of the coefficients."""
+        change = hessian_product(predictions, self.matrix @ vector.take(self.columns, axis=0))
+        product = np.zeros(vector.shape)
+        self.add_to(product, self.transposed_product(change * self.weights[:, None]))
+        return product
+
+    def squared(self) -> "Block":
+        return replace(self, matrix=self.matrix.power(2))
+
+    def add_to(self, totals: np.ndarray, sums: np.ndarray) -> None:
+        """Add `sums`, which have a line for each of `columns`, to those lines of the model's `totals`."""
+        _add_at(totals, self.columns.astype(np.int32), np.ascontiguousarray(sums, np.float64))
 
     def take(self, rows: slice | np.ndarray) -> "Block":
         offsets = self.offsets if self.offsets is None or len(self.offsets) == 1 else self.offsets[rows]
         counts = None if self.counts is None else self.counts[rows]
         return Block(self.matrix[rows], self.columns, self.labels[rows], self.weights[rows], offsets, counts)
+
+
+@compiled
+def _add_at(totals: np.ndarray, lines: np.ndarray, sums: np.ndarray) -> None:
+    for at, line in enumerate(lines):
+        if not 0 <= line < len(totals):
+            raise IndexError("A block has a column that the model lacks.")
+        for output in range(totals.shape[1]):
+            totals[line, output] += sums[at, output]

@@ -5,13 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-_BITS_IN = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(axis=1, dtype=np.uint8)
-
-
-def _bit_count(words: np.ndarray) -> np.ndarray:
-    if hasattr(np, "bitwise_count"):  # from numpy 2
-        return np.bitwise_count(words)
-    return _BITS_IN[words[..., None].view(np.uint8)].sum(axis=-1, dtype=np.uint8)
+from gbdtlr_spark.compiled import bit_count, compiled
 
 
 @dataclass(frozen=True)
@@ -22,33 +16,28 @@ class ColumnSet:
 
     @classmethod
     def of(cls, columns: np.ndarray, width: int) -> "ColumnSet":
-        flags = np.zeros(-(-width // 64) * 64, bool)
-        flags[columns] = True
-        return cls(np.packbits(flags, bitorder="little").view("<u8"))
+        return cls(_words(np.ascontiguousarray(columns, np.int32).ravel(), int(width)))
 
     def __or__(self, other: "ColumnSet") -> "ColumnSet":
         return ColumnSet(self.words | other.words)
 
     def __len__(self) -> int:
-        return int(self._counts[-1]) if len(self.words) else 0
+        return int(self._before[-1])
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
         return ColumnSet, (self.words,)
 
     @cached_property
-    def _counts(self) -> np.ndarray:
-        return np.cumsum(_bit_count(self.words), dtype=np.int32)
+    def _before(self) -> np.ndarray:
+        return _members_before(self.words)
 
     def members(self) -> np.ndarray:
-        flags = np.unpackbits(self.words.view(np.uint8), bitorder="little").view(bool)
-        return np.flatnonzero(flags).astype(np.int32)
+        return _members(self.words, len(self))
 
     def ranks(self, columns: np.ndarray) -> np.ndarray:
         """The index of each column among the members, or -1 if it is not one."""
-        places = (columns >> 6).astype(np.intp)
-        upward = self.words.take(places) >> (columns & 63).astype(np.uint64)
-        is_member = upward.astype(np.int32) & 1
-        return (self._counts.take(places) - _bit_count(upward)) | (is_member - 1)  # np.where would branch
+        flat = np.ascontiguousarray(columns, np.int32).ravel()
+        return _ranks(self.words, self._before, flat).reshape(columns.shape)
 
     def gather(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Reorder `values`, given for some `columns`, into one row for each member. The other members get zero."""
@@ -56,3 +45,48 @@ class ColumnSet:
         ranks = self.ranks(columns)
         gathered[ranks[ranks >= 0]] = values[ranks >= 0]
         return gathered
+
+
+@compiled
+def _words(columns: np.ndarray, width: int) -> np.ndarray:
+    words = np.zeros(-(-width // 64), np.uint64)
+    for column in columns:
+        if not 0 <= column < width:
+            raise IndexError("A column lies outside the set's width.")
+        words[column >> 6] |= np.uint64(1) << np.uint64(column & 63)
+    return words
+
+
+@compiled
+def _members_before(words: np.ndarray) -> np.ndarray:
+    """Before each word, and after the last."""
+    before = np.zeros(len(words) + 1, np.int32)
+    for place, word in enumerate(words):
+        before[place + 1] = before[place] + bit_count(word)
+    return before
+
+
+@compiled
+def _members(words: np.ndarray, count: int) -> np.ndarray:
+    members = np.empty(count, np.int32)
+    rank = 0
+    for place, word in enumerate(words):
+        while word:
+            below = word - np.uint64(1)
+            members[rank] = 64 * place + bit_count(below & ~word)
+            word &= below
+            rank += 1
+    return members
+
+
+@compiled
+def _ranks(words: np.ndarray, before: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    ranks = np.empty(len(columns), np.int32)
+    for at, column in enumerate(columns):
+        place = np.uint32(column >> 6)
+        if place >= len(words):
+            raise IndexError("A column lies outside the set's width.")
+        upward = words[place] >> np.uint64(column & 63)
+        is_member = np.int64(upward & np.uint64(1))
+        ranks[at] = (before[place + 1] - bit_count(upward)) | (is_member - 1)  # a branch would be mispredicted
+    return ranks

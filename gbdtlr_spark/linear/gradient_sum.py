@@ -27,16 +27,14 @@ class GradientAggregator:
 
     def add_block(self, block: Block, coefficients: np.ndarray) -> "GradientAggregator":
         """Add the block's loss and its gradient sum, Σ [σ(y wᵀx) − 1] y x."""
-        rows = block.unpacked()
-        x, weights = rows.matrix.tocsr(), block.weights[:, None]
-        margins = rows.margins(coefficients)
+        weights = block.weights[:, None]
+        margins = block.margins(coefficients)
         losses, gradients = loss_and_gradient(margins, block.labels)
         self.weight += float(weights.sum())
         self.loss += float((losses * block.weights).sum())
-        self.gradient[block.columns] += x.T @ (gradients * weights)
+        block.add_to(self.gradient, block.transposed_product(gradients * weights))
         if self.hessian is not None:
-            squares = x if (x.data == 1).all() else x.power(2)
-            self.hessian[block.columns] += squares.T @ (hessian_diagonal(margins) * weights)
+            block.add_to(self.hessian, block.squared().transposed_product(hessian_diagonal(margins) * weights))
         return self
 
     def merge(self, other: "GradientAggregator") -> "GradientAggregator":

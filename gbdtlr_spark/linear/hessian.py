@@ -103,7 +103,6 @@ def measure_hessian(
     """Join the mean loss's exact `diagonal` with dense blocks from `sample`, both taken at `coefficients`."""
     if sample is None or not sample.weights.any():
         return Hessian(diagonal)
-    sample = sample.unpacked()
     row_hessians = hessian_diagonal(sample.margins(coefficients)) * (sample.weights / sample.weights.sum())[:, None]
     outputs = diagonal.shape[1]
     size = min(int(dense_columns / np.sqrt(outputs)), len(sample.columns))
@@ -111,7 +110,7 @@ def measure_hessian(
     for output in range(outputs):
         exact = diagonal[sample.columns, output]
         largest = np.sort(np.argsort(-exact, kind="stable")[:size])
-        matrix = _sampled_hessian(sample.matrix.tocsr(), largest, row_hessians[:, output], exact[largest])
+        matrix = _sampled_hessian(sample.matrix, largest, row_hessians[:, output], exact[largest])
         blocks.append(DenseBlock(sample.columns[largest], matrix))
     return Hessian(diagonal, tuple(blocks), _means(diagonal, blocks, sample))
 
@@ -120,7 +119,7 @@ def _means(diagonal: np.ndarray, blocks: list[DenseBlock], sample: Block) -> np.
     """A 0/1 column's mean is its diagonal entry over the intercept's. Other kinds of column are left as they are."""
     if len(blocks[0].columns) == len(diagonal) or not diagonal[INTERCEPT].all():
         return None
-    x = sample.matrix.tocsr()[:1000]
+    x = sample.matrix[:1000].tocsr()
     values = x.data[~np.isin(sample.columns[x.indices], blocks[0].columns)]
     if np.count_nonzero(values == 1) < 0.9 * len(values):
         return None
@@ -140,7 +139,7 @@ def _sampled_hessian(x: csr_array, columns: np.ndarray, row_hessians: np.ndarray
     )
     rows = np.flatnonzero(np.diff(np.floor(np.cumsum(inclusion) + 0.5), prepend=0))
     dtype = np.float64 if len(rows) * len(columns) ** 2 < _FLOAT64_BUDGET else np.float32
-    x = x[rows][:, columns]
+    x = x[rows].tocsr()[:, columns]
     scales = np.sqrt(np.maximum(exact, 1e-300))  # unit diagonal, so that float32 suits any column's units
     roots = np.repeat(np.sqrt(row_hessians[rows] / inclusion[rows]), np.diff(x.indptr))
     x.data = np.clip(x.data * roots / scales[x.indices], -1e6, 1e6).astype(dtype)

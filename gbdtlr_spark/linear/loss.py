@@ -32,7 +32,7 @@ def loss_and_gradient(margins: np.ndarray, labels: np.ndarray) -> tuple[np.ndarr
         y = 2.0 * labels[:, None] - 1.0
         yz = y * margins
         losses = np.log1p(np.exp(-np.abs(yz))) - np.minimum(yz, 0.0)
-        return losses[:, 0], -expit(-yz) * y  # σ(yz) − 1 = −σ(−yz), which keeps its digits near zero
+        return losses[:, 0], np.expm1(-losses) * y  # σ(yz) = exp(−loss), and expm1 keeps the digits near zero
     log_p = log_softmax(margins, axis=1)
     own = (np.arange(len(labels)), labels)
     gradients = np.exp(log_p)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array, vstack
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.linear.block import BLOCK_ENTRIES, Block
+from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.linear.objective import INTERCEPT
 from gbdtlr_spark.ml.batches import VectorColumn
@@ -19,6 +19,7 @@ from gbdtlr_spark.readers.table import Batches, grouped, joined
 from gbdtlr_spark.spark.partitions import Partitions
 from gbdtlr_spark.values.vectors import dense_matrix, is_vector, vector_size
 
+_BLOCK_ENTRIES = 6_000_000  # each takes 12 bytes, and is copied a few times on its way into a block
 _SAMPLE_ROWS, _SAMPLE_ENTRIES = 60_000, 6_000_000
 
 
@@ -45,7 +46,7 @@ class Packer:
 
     def __call__(self, batches: Batches) -> Iterator[tuple[LabelCounts, Block]]:
         def fullness(batch: pa.RecordBatch) -> float:
-            return (len(batch) + len(batch["features"].field("values").flatten())) / (2 * BLOCK_ENTRIES)
+            return (len(batch) + len(batch["features"].field("values").flatten())) / _BLOCK_ENTRIES
 
         for batch in map(joined, grouped(batches, fullness)):
             weights = batch["weight"].to_numpy(zero_copy_only=False)

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from gbdtlr_spark.features.encoder import Encoder
-from gbdtlr_spark.linear.block import Block, OneHotMatrix
-from gbdtlr_spark.linear.columns import ColumnSet
+from gbdtlr_spark.features.encoder import Codes, Encoder
+from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.objective import INTERCEPT
+from gbdtlr_spark.linear.one_hot import OneHotMatrix
 from gbdtlr_spark.trees.forest import Forest
 from gbdtlr_spark.values.pickling import WithoutCaches
 from gbdtlr_spark.values.rows import Rows
@@ -41,28 +41,31 @@ class Layout(WithoutCaches):
     def ones_per_row(self) -> int:
         return 1 + len(self.bin_starts) + len(self.forest) + len(self.encoder.single)
 
-    def block(self, rows: Rows, labels: np.ndarray, weights: np.ndarray) -> Block:
-        """Join each row's leaves with its own features. The block has every column before `first_bucket`."""
+    def matrix(self, rows: Rows) -> OneHotMatrix:
+        """Each row's leaves, joined with its own features, in all `width` columns."""
         codes = self.encoder.encode(rows)
-        constant = np.zeros((1, len(rows)), np.uint8)
-        small = np.concatenate([constant, codes.bins, self.forest.leaves(codes.tree_inputs)])
+        return self._joined(codes, self.forest.leaves(codes.tree_inputs))
+
+    def block(self, rows: Rows, labels: np.ndarray, weights: np.ndarray) -> Block:
+        """The same for the solver: with every column before `first_bucket`, and the buckets that these rows use."""
+        codes = self.encoder.encode(rows)
+        return self.block_of(codes, self.forest.leaves(codes.tree_inputs), labels, weights)
+
+    def block_of(self, codes: Codes, leaves: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Block:
+        """`block`, for rows whose codes and leaves are known."""
+        matrix, columns = self._joined(codes, leaves).narrowed(self.first_bucket)
+        return Block(matrix, columns, labels.astype(np.uint8), weights)
+
+    def _joined(self, codes: Codes, leaves: np.ndarray) -> OneHotMatrix:
+        rows = leaves.shape[1]
+        small = np.concatenate([np.zeros((1, rows), np.uint8), codes.bins, leaves])
         starts = np.concatenate([[INTERCEPT], self.bin_starts, self.first_leaf + self.forest.leaf_starts])
-        used = ColumnSet.of(
-            np.concatenate([codes.buckets.ravel(), *(each for _, each in codes.items)]), self.encoder.hashed.total
-        )
-        for buckets in codes.buckets:
-            buckets[:] = used.ranks(buckets) + self.first_bucket
-        columns = np.concatenate([np.arange(self.first_bucket), used.members() + self.first_bucket], dtype=np.int32)
-        shape = (len(rows), len(columns))
+        shape = (rows, self.width)
         lists = [
-            csr_array((items.values.astype(np.float32), used.ranks(buckets) + self.first_bucket, items.bounds), shape)
+            csr_array((items.values.astype(np.float32), buckets + self.first_bucket, items.bounds.copy()), shape)
             for items, buckets in codes.items
         ]
-        matrix = OneHotMatrix(
-            small.T.copy(),
-            starts.astype(np.int32),
-            codes.buckets.T.copy(),
-            len(columns),
-            sum(lists[1:], lists[0]) if lists else None,
-        )
-        return Block(matrix, columns, labels.astype(np.uint8), weights)
+        for each in lists:
+            each.sum_duplicates()  # also sorts them, without which a sum would take an array as long as the width
+        items = sum(lists[1:], lists[0]) if lists else None
+        return OneHotMatrix(small, starts.astype(np.int32), codes.buckets + self.first_bucket, self.width, items)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdtlr_spark.features.lookup import in_pieces
 from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.linear.objective import INTERCEPT
+from gbdtlr_spark.linear.one_hot import add_weights
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.values.rows import Rows
 
@@ -26,11 +26,13 @@ class Predictor:
 
         self.encoder = replace(layout.encoder, hashed=live_hashed)
         self.forest = layout.forest.select(live_trees)
-        self.starts = np.concatenate([layout.bin_starts, layout.first_leaf + layout.forest.leaf_starts[live_trees]])
-        self.dense, self.intercept = dense, dense[INTERCEPT]
+        self.bin_starts = layout.bin_starts.astype(np.int32)
+        self.leaf_starts = (layout.first_leaf + layout.forest.leaf_starts[live_trees]).astype(np.int32)
+        self.dense = dense.T.astype(np.float64, "C")
         self.buckets = ColumnSet.of(buckets, layout.encoder.hashed.total)
-        # The last line serves rank -1: a value that has no weight.
-        self.hashed = np.concatenate([model.weights.coefficients[is_bucket], np.zeros((1, model.outputs))])
+        # The first weight serves rank -1: a value that has no weight.
+        self.hashed = np.pad(model.weights.coefficients[is_bucket].T, [(0, 0), (1, 0)]).astype(np.float64, "C")
+        self.hashed_starts = np.zeros(len(self.encoder.single), np.int32)
 
     def margins(self, rows: Rows) -> np.ndarray:
         """(rows, outputs): the log-odds of the positive class, or each class's softmax input."""
@@ -38,16 +40,13 @@ class Predictor:
             firsts = range(0, len(rows), _CHUNK_ROWS)
             return np.concatenate([self.margins(rows[first : first + _CHUNK_ROWS]) for first in firsts])
         codes = self.encoder.encode(rows)
-        small = np.concatenate([codes.bins, self.forest.leaves(codes.tree_inputs)])
-
-        def dense(some: slice) -> np.ndarray:
-            return np.add.reduce(self.dense.take(small[some] + self.starts[some, None], axis=0), keepdims=True)
-
-        def hashed(some: slice) -> np.ndarray:
-            return np.add.reduce(self.hashed.take(self.buckets.ranks(codes.buckets[some]), axis=0), keepdims=True)
-
-        sums = [in_pieces(dense, *small.shape), in_pieces(hashed, *codes.buckets.shape)]
-        margins = np.add.reduce(np.concatenate(sums)) + self.intercept
+        margins = self.dense[:, INTERCEPT, None].repeat(len(rows), axis=1)
+        add_weights(margins, self.dense, self.bin_starts, codes.bins)
+        add_weights(margins, self.dense, self.leaf_starts, self.forest.leaves(codes.tree_inputs))
+        add_weights(margins, self.hashed, self.hashed_starts, self._places(codes.buckets))
         for items, buckets in codes.items:
-            margins += items.sums(self.hashed.take(self.buckets.ranks(buckets), axis=0))
-        return margins
+            margins += items.sums(self.hashed.take(self._places(buckets), axis=1).T).T
+        return margins.T
+
+    def _places(self, buckets: np.ndarray) -> np.ndarray:
+        return (self.buckets.ranks(buckets) + 1).view(np.uint32)

@@ -66,8 +66,8 @@ class LocalFit(TunableFit):
         self.counts, block = sample.counts[sample.fit], sample.block(layout)
         self.columns = block.columns
         local = replace(block, columns=np.arange(len(block.columns)))
-        self.fit: Block = local.take(sample.fit).unpacked()
-        self.held: Block = local.take(sample.held).unpacked()
+        self.fit: Block = local.take(sample.fit)
+        self.held: Block = local.take(sample.held)
         self.weight = float(self.fit.weights.sum())
         self.coefficients = np.zeros((len(self.columns), boosted.shape[1]))
         totals = np.bincount(self.fit.labels, self.fit.weights, len(sample.rates))

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.linear.block import Block, OneHotMatrix
+from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.linear.loss import hessian_product, loss_and_gradient, outputs_for, predictions
 from gbdtlr_spark.linear.memory import check_memory
 from gbdtlr_spark.linear.objective import LocalObjective
+from gbdtlr_spark.linear.one_hot import OneHotMatrix
 
 
 def random_block(classes, rows=60, columns=7):
@@ -79,7 +80,7 @@ def test_traffic_follows_the_columns_that_a_partition_has():
 
 def test_one_hots_unpack_to_their_matrix():
     hots = OneHotMatrix(
-        np.array([[0, 1], [1, 0]], np.uint8), np.array([0, 2], np.int32), np.array([[5], [4]], np.int32), 6
+        np.array([[0, 1], [1, 0]], np.uint8), np.array([0, 2], np.int32), np.array([[5, 4]], np.int32), 6
     )
     assert hots.tocsr().toarray().tolist() == [[1, 0, 0, 1, 0, 1], [0, 1, 1, 0, 1, 0]]
 
