@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from gbdtlr_spark.readers.pieces import PIECE
 from gbdtlr_spark.readers.table import Table
 from gbdtlr_spark.spark.partitions import Partitions
 
@@ -58,5 +59,6 @@ def table_of(data, partitions=2):
     """An Arrow table, or what `pyarrow.table` takes, with its rows in order in so many partitions."""
     data = pa.table(data)
     bounds = np.linspace(0, len(data), partitions + 1).astype(int)
-    batches = InMemory.holding(data[first:stop].to_batches() for first, stop in pairwise(bounds))
+    rows = data.append_column(PIECE, [np.arange(partitions).repeat(np.diff(bounds))])
+    batches = InMemory.holding(rows[first:stop].to_batches() for first, stop in pairwise(bounds))
     return Table(from_arrow_schema(data.schema), None, kept=batches)
