@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 
 venv=${1:-.venv-oldest}
 shipped=("pyspark==3.5.*" numpy==1.26.4 pandas==1.5.3 pyarrow==15.0.2 click==8.1.7 scipy==1.13.1 pydantic==2.8.2
-    jinja2==3.1.2 threadpoolctl==2.2.0)
+    jinja2==3.1.2 threadpoolctl==2.2.0 numba==0.59.1)
 pip=("$venv/bin/pip" --disable-pip-version-check)
 
 if [[ ! -x $venv/bin/pip ]]; then

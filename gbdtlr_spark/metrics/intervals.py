@@ -18,7 +18,7 @@ FOLDS = 32
 Metrics = dict[str, Any]
 Interval = list[float]  # the low end and the high end
 
-_RANGES = dict.fromkeys(("auc", "pr_auc", "accuracy", "group_auc", "ndcg"), 1.0)
+_RANGES = dict.fromkeys(("auc", "pr_auc", "accuracy", "group_auc", "ndcg", "ks"), 1.0)
 MEASURES = ("log_loss", "normalized_entropy", "calibration", *_RANGES)  # the metrics that are estimates, not counts
 
 

@@ -18,6 +18,7 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from gbdtlr_spark.readers.table import Batches, grouped, plain
 from gbdtlr_spark.scoring.scored_table import ScoredTable
+from gbdtlr_spark.spark.files import encrypts_parquet
 
 _MAGIC = "PAR1"
 _SPARK_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"
@@ -33,7 +34,8 @@ def write_parquet(scored: ScoredTable, folder: str) -> None:
     as_int96 = T.TimestampType() in types and setting("outputTimestampType") == "int96"  # pyarrow's is for all times
     others = {T.StringType(), T.TimestampType() if as_int96 else T.TimestampNTZType()}
     codec = _CODECS.get(setting("compression.codec"))
-    if codec and setting("writeLegacyFormat") == "false" and all(isinstance(t, _PLAIN) or t in others for t in types):
+    has_usual_settings = codec and setting("writeLegacyFormat") == "false" and not encrypts_parquet(scored.spark)
+    if has_usual_settings and all(isinstance(t, _PLAIN) or t in others for t in types):
         options = {"compression": codec, "use_deprecated_int96_timestamps": as_int96}
         files = scored.mapped(partial(_files, scored.schema, options), [T.StructField("file", T.BinaryType())])
         writer = files.select(F.col("file").cast("string")).write.option("maxRecordsPerFile", 1)

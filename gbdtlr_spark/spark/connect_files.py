@@ -82,7 +82,10 @@ class ConnectFolder:
         """The same folder as this machine reaches it, once the server has seen a file that was written there."""
         scheme, _, path = self._uri.partition(":")
         is_mounted = scheme == "file" or self._uri.startswith("dbfs:/Volumes/")
-        folder: Folder = LocalFolder(Path(os.path.realpath(path))) if is_mounted else ArrowFolder.at(self._uri)
+        # The scheme stays in its name, since the server may take a plain path for one on another file system.
+        folder: Folder = (
+            LocalFolder(Path(os.path.realpath(path)), f"{scheme}:") if is_mounted else ArrowFolder.at(self._uri)
+        )
         existed, probe = folder.exists(), unfinished_name("probe")
         folder.write(probe, b"")
         try:

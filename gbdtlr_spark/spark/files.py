@@ -39,6 +39,19 @@ def open_output(spark: "SparkSession | None", path: str | os.PathLike[str]) -> F
     return LocalFolder(Path(real_place(str(folder)).removeprefix("file:")), scheme)
 
 
+def hadoop_setting(spark: "SparkSession", key: str) -> str | None:
+    """As Spark's readers and writers get it: from the session, the context or Hadoop's own files."""
+    if not is_connect(spark):
+        return spark._jsparkSession.sessionState().newHadoopConf().get(key)
+    [[_, value]] = spark.sql(f"SET {key}").collect()
+    return None if value == "<undefined>" else value
+
+
+def encrypts_parquet(spark: "SparkSession") -> bool:
+    """Then only Spark's own reader and writer have the keys."""
+    return bool(hadoop_setting(spark, "parquet.crypto.factory.class"))
+
+
 def real_place(uri: str) -> str:
     """One spelling for each place, which starts with the spelling of every folder above it."""
     if uri.startswith("file:"):
