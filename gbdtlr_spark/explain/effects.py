@@ -19,6 +19,19 @@ from gbdtlr_spark.trees.forest import LEAF, Forest
 from gbdtlr_spark.values.keys import MISSING_KEY
 from gbdtlr_spark.values.rows import Items, Rows
 
+_FEWEST_ROWS, _MOST_ROWS = 2_000, 20_000
+_MOST_ENTRIES = 3_000_000  # rows × weights in a row × outputs
+
+
+def affordable_rows(model: Model) -> int:
+    """How many rows to measure a whole model's effects on."""
+    return int(np.clip(_MOST_ENTRIES // (model.layout.ones_per_row * model.outputs), _FEWEST_ROWS, _MOST_ROWS))
+
+
+def spread_out(rows: int, most: int) -> np.ndarray:
+    """Up to `most` of so many rows, in order. They are drawn at random, since a stride could keep step with a cycle."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
 
 @dataclass(frozen=True)
 class ActiveFeatures:

@@ -9,17 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from gbdtlr_spark.errors import shortened
-from gbdtlr_spark.explain.effects import Effects
-from gbdtlr_spark.explain.rule_text import LeafPaths, Rule, RuleWriter
+from gbdtlr_spark.explain.effects import Effects, affordable_rows, spread_out
+from gbdtlr_spark.explain.rule_text import MIN_ROWS, LeafPaths, Rule, RuleWriter
 from gbdtlr_spark.features.hashing import mixed
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.values.rows import Rows
 
-MIN_ROWS = 10  # nothing rarer is listed: it would be noise, and a value so rare could identify a person
 MAX_LISTED = 20
 
-_MAX_SAMPLE_ROWS, _MIN_SAMPLE_ROWS = 20_000, 1_000
-_MAX_ENTRIES = 3_000_000  # rows × weights in a row × outputs
 _MAX_BRIEF_LEVELS = 4
 _MAX_PER_TERM = 3  # a term is a tree, a numeric feature, an id or a cross; none may fill a list
 
@@ -38,15 +35,13 @@ def find_insights(
     model: Model, converted: Sequence[pa.Array], rows: Rows, labels: np.ndarray, weights: np.ndarray
 ) -> dict[str, Any]:
     """`converted` holds the columns of `rows`. With `weights`, they represent all training rows."""
-    affordable = _MAX_ENTRIES // (model.layout.ones_per_row * model.outputs)
-    count = min(len(rows), int(np.clip(affordable, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS)))
-    chosen = np.arange(count) * len(rows) // count
+    chosen = spread_out(len(rows), affordable_rows(model))
     measured = _Importance(
         model, [each.take(chosen) for each in converted], rows[chosen], labels[chosen], weights[chosen]
     )
     numbers, trees = len(model.layout.bin_starts), len(model.layout.forest)
     return {
-        "rows": count,
+        "rows": len(chosen),
         "importance": measured.importance(),
         "rules": measured.largest_effects(range(numbers, numbers + trees)),
         "values": measured.largest_effects([*range(numbers), *range(numbers + trees, model.layout.ones_per_row - 1)]),

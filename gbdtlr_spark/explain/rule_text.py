@@ -21,6 +21,8 @@ from gbdtlr_spark.trees.forest import LEAF
 from gbdtlr_spark.values.keys import MISSING_KEY
 from gbdtlr_spark.values.rows import Rows
 
+MIN_ROWS = 10  # nothing rarer is named: it would be noise, and a value so rare could identify a person
+
 _DAY = 86_400
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _NEEDS_NO_QUOTES = re.compile(r"[\w.+/&:-]+")

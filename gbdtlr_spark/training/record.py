@@ -9,11 +9,13 @@ import numpy as np
 from gbdtlr_spark import __version__
 from gbdtlr_spark.errors import listing
 from gbdtlr_spark.explain.importance import find_insights
+from gbdtlr_spark.explain.reference import distributions_of
 from gbdtlr_spark.linear.solver import Solution
 from gbdtlr_spark.model.drift import DriftCounter
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.report.page import render_report
+from gbdtlr_spark.report.provenance import versions, without_secrets
 from gbdtlr_spark.settings.config import parse_config
 from gbdtlr_spark.storage.model_folder import model_files
 from gbdtlr_spark.training.dataset import Dataset
@@ -57,6 +59,9 @@ class RunRecord:
     parent: str | None = None  # the id of the model that was refreshed
     settings: dict[str, Any]
     rows: int
+    input: str | None = None  # the path or the table that the rows came from; a DataFrame has none
+    checksum: str | None = None  # of the values of the columns that were read, whatever the order of the rows
+    versions: dict[str, str] = field(default_factory=versions)
     sample_rows: int
     class_shares: dict[str, float]
     columns: list[ColumnProfile]
@@ -72,6 +77,7 @@ class RunRecord:
     target_statistics: list[list[str]]
     metrics_before: Metrics | None = None  # the old model's, in a refresh
     curves: dict[str, Any]
+    periods: list[Metrics] = field(default_factory=list)  # `performance_by_period`
     insights: dict[str, Any]
     parts: dict[str, Metrics] = field(default_factory=dict)  # the ablation
     l1_path: list[dict[str, float]] = field(default_factory=list)
@@ -91,6 +97,9 @@ class Fitted:
     def with_lineage(self, run_date: object, parent: str | None = None) -> "Fitted":
         return replace(self, record=replace(self.record, run_date=str(run_date) if run_date else None, parent=parent))
 
+    def with_input(self, source: str) -> "Fitted":
+        return replace(self, record=replace(self.record, input=without_secrets(source)))
+
     def files(self) -> dict[str, bytes]:
         """The whole model folder."""
         run = self.record.as_json()
@@ -109,7 +118,10 @@ def record_training(
     fitted = record_run(model, dataset, sample, columns, validated, final, command="train", new_ids=new_ids, **own)
     encoder = for_scoring(sample, encoder, sample.fit if dataset.split.method == "given" else slice(None))
     model = replace(model, layout=replace(model.layout, encoder=encoder))
-    return replace(fitted, model=tuner.shaping.for_scoring(model, sample))
+    model = tuner.shaping.for_scoring(model, sample)
+    rows = replace(sample.rows, folds=None)
+    distributions = distributions_of(model, sample.converted, rows, sample.true_weights, fitted.record.rows)
+    return replace(fitted, model=replace(model, distributions=distributions))
 
 
 def _with_shares(model: Model, sample: Sample, stage: LinearStage) -> Model:

@@ -29,6 +29,6 @@ def train(
     with ExitStack() as caches:
         table, own = read_table(spark, source, config, run_date=run_date, caches=caches), config.input.validation
         validation = read_table(spark, own, config, caches=caches) if own else None
-        fitted = fit_model(table, config, writer.folder, validation).with_lineage(run_date)
+        fitted = fit_model(table, config, writer.folder, validation).with_lineage(run_date).with_input(source)
     writer.write(fitted.files())
     return fitted.record

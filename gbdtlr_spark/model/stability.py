@@ -1,0 +1,147 @@
+"""The population stability index (PSI) of each column and of the score, and when it means drift.
+
+    PSI = Σ (share - share in training) · ln(share / share in training),  over a column's groups of values
+
+Two samples of one population, of n and m rows, have a PSI of about χ² · (1/n + 1/m). Where nearby rows are alike, as
+in their hour or their weather, a period's rows count as fewer, and the correlation between them adds to 1/n.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri
+
+from gbdtlr_spark.errors import listing
+from gbdtlr_spark.model.distributions import MISSING, OTHER, group_sums
+from gbdtlr_spark.model.value import Model
+from gbdtlr_spark.values.rows import Rows
+
+SCORE = "score"
+MAJOR_SHIFT = 0.25  # the PSI that credit scoring has long taken for one
+NO_DISTRIBUTIONS = "This model has no record of its training distributions, as an older release trained it."
+
+_LEAST_SHARE = 1e-4
+_BY_CHANCE = 1e-4  # how often sampling alone may exceed its allowance
+_NEVER_BY_CHANCE = 1e-6
+_MOST_FOR_NEW_IDS = 3.0  # of PSI; an id that is stuck has twice that
+_NEARLY_CONSTANT = 0.98  # a column whose commonest group has this share is stuck by nature
+_EMPTIED = 0.05  # of its share in training, which a group keeps at most
+_EMPTIED_SHARES = {"category": 0.5, "number": 0.19}  # of the training rows: one site may leave, but not two deciles
+_MATTERS = 0.02  # in log-odds
+
+
+@dataclass(frozen=True)
+class GroupCounts:
+    """What the PSI needs of some rows. Those of several batches add up with `+`."""
+
+    counts: np.ndarray  # (lines, GROUPS): the rows in each group
+    rows: int
+
+    @classmethod
+    def of(cls, model: Model, rows: Rows, margins: np.ndarray | None = None) -> "GroupCounts":
+        """Without margins, the score is not judged."""
+        return cls.of_groups(model.distributions.groups(rows, margins))
+
+    @classmethod
+    def of_groups(cls, groups: np.ndarray) -> "GroupCounts":
+        return cls(group_sums(groups), groups.shape[1])
+
+    def __add__(self, other: "GroupCounts") -> "GroupCounts":
+        return GroupCounts(self.counts + other.counts, self.rows + other.rows)
+
+
+@dataclass(frozen=True)
+class Stability:
+    """One column, or the score. A column of several numbers, such as a vector, is as its least stable one."""
+
+    name: str
+    line: int  # in the model's `Distributions`
+    psi: float
+    limit: float  # the PSI that sound rows stay below
+    drifted: bool
+    broken: bool  # it has drifted, it matters to the score, and it is stuck or has left much of its range
+    moved_score: float  # an estimate of how far its change has moved a row's log-odds, on average
+
+    def __str__(self) -> str:
+        state = "looks broken" if self.broken else "has drifted" if self.drifted else "is stable"
+        return f"{listing([self.name])} {state}: its population stability index against training is {self.psi:.2f}"
+
+
+def psi(shares: np.ndarray, expected: np.ndarray, rows: float, expected_rows: float) -> np.ndarray:
+    """Over the last axis. A group that is empty on one side counts there as half a row, and at least 0.01%."""
+
+    def filled(own: np.ndarray, other: np.ndarray, count: float) -> np.ndarray:
+        return np.where(own > 0, own, np.minimum(max(0.5 / count, _LEAST_SHARE), other))
+
+    now, then = filled(shares, expected, rows), filled(expected, shares, expected_rows)
+    ratios = np.divide(now, then, out=np.ones(now.shape), where=then > 0)
+    return np.sum((now - then) * np.log(ratios), axis=-1)
+
+
+def stability_of(model: Model, counts: GroupCounts) -> list[Stability]:
+    """The columns that have moved the score most come first, and the score last. An older model gives none."""
+    reference, encoder = model.distributions, model.layout.encoder
+    if not (reference and counts.rows):
+        return []
+    rows = counts.rows
+    shares, expected = counts.counts / rows, reference.shares
+    indices, limits = psi(shares, expected, rows, reference.rows), _limits(model, rows)
+    stuck = _stuck(shares, expected, 1 / rows + reference.correlation)
+    drifted = stuck | (indices > limits)
+    moved = _moved_score(model, shares)
+    broken = drifted & (moved > _MATTERS) & (stuck | _emptied(model, shares))
+
+    def judged(name: str, line: int) -> Stability:
+        flags = bool(drifted[line]), bool(broken[line])
+        return Stability(name, line, float(indices[line]), float(limits[line]), *flags, float(moved[line]))
+
+    names = [source.column.name for source in encoder.numbers + encoder.categories]
+    worst_last = np.lexsort((indices[:-1], drifted[:-1], broken[:-1])).tolist()
+    is_read = expected[:, OTHER:].any(axis=1)  # a training-only column is not
+    lines = {names[line]: line for line in worst_last if is_read[line] and names[line] not in encoder.unused}
+    columns = sorted((judged(name, line) for name, line in lines.items()), key=lambda each: -each.moved_score)
+    has_scores = not shares[-1, MISSING]
+    return columns + [judged(SCORE, len(names))] * has_scores
+
+
+def broken_columns(model: Model, counts: GroupCounts) -> list[str]:
+    """The reasons not to learn from these rows: a clause for each column that matters and has plainly broken."""
+    return [str(each) for each in stability_of(model, counts) if each.broken]
+
+
+def _limits(model: Model, rows: float) -> np.ndarray:
+    reference = model.distributions
+    freedom = np.maximum(np.count_nonzero(reference.shares, axis=1) - 1, 1)
+    chi_square = chdtri(freedom, _BY_CHANCE)
+    limits = MAJOR_SHIFT + chi_square * (1 / rows + 1 / reference.rows + reference.correlation)
+    limits += np.minimum(chi_square * 2 * reference.turnover, _MOST_FOR_NEW_IDS)  # as if every id had been replaced
+    return limits + 2 * reference.known_psi
+
+
+def _stuck(shares: np.ndarray, expected: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Whether one group has taken nearly all rows, which chance would not do. `variance` is 1 / independent rows."""
+    commonest = shares.argmax(axis=1)[:, None]
+    now, then = (np.take_along_axis(each, commonest, axis=1)[:, 0] for each in (shares, expected))
+    chance = np.maximum(then, _LEAST_SHARE) ** (1 / variance)
+    return (1 - now <= _EMPTIED * (1 - then)) & (then < _NEARLY_CONSTANT) & (chance < _NEVER_BY_CHANCE)
+
+
+def _emptied(model: Model, shares: np.ndarray) -> np.ndarray:
+    """Whether values have left the groups that held much of training. Ids may, and the score is no column."""
+    reference = model.distributions
+    expected = reference.shares[:, OTHER:]
+    emptied = np.sum(expected, axis=1, where=shares[:, OTHER:] < _EMPTIED * expected)
+    numbers = np.full(len(reference.edges) - 1, _EMPTIED_SHARES["number"])
+    categories = np.where(reference.is_id, np.inf, _EMPTIED_SHARES["category"])
+    return emptied > np.concatenate([numbers, categories, [np.inf]])
+
+
+def _moved_score(model: Model, shares: np.ndarray) -> np.ndarray:
+    """The earth mover's distance between the groups' effects now and in training, plus what groups do not show."""
+    reference = model.distributions
+    changes = shares - reference.shares
+    order = np.argsort(reference.effects, axis=1)
+    steps = np.diff(np.take_along_axis(reference.effects, order, axis=1), axis=1)
+    carried = np.take_along_axis(changes[:, :, None], order, axis=1).cumsum(axis=1)[:, :-1]
+    between_groups = np.sum(np.abs(carried) * steps, axis=1).mean(axis=1)
+    return between_groups + np.abs(changes).sum(axis=1) / 2 * reference.spread
