@@ -7,13 +7,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.readers.dialect import aligned
 from gbdtlr_spark.readers.footers import by_footer
-from gbdtlr_spark.readers.inference import ReadOptions
 from gbdtlr_spark.readers.parquet import decoded_by_arrow
 from gbdtlr_spark.readers.pieces import FilePieces
 from gbdtlr_spark.readers.sources import Listing, explained
 from gbdtlr_spark.readers.table import SPLIT, Table
+from gbdtlr_spark.readers.text.dialect import aligned
+from gbdtlr_spark.readers.text.inference import ReadOptions
 from gbdtlr_spark.spark.frames import by_position
 from gbdtlr_spark.values.columns import looks_like_id
 

@@ -12,13 +12,13 @@ from pyspark.sql import SparkSession
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.readers.catalog import open_table
 from gbdtlr_spark.readers.columnar import read_columnar
-from gbdtlr_spark.readers.delimited import read_delimited
-from gbdtlr_spark.readers.inference import ReadOptions
-from gbdtlr_spark.readers.json_lines import read_json_lines
-from gbdtlr_spark.readers.libsvm import read_libsvm
 from gbdtlr_spark.readers.sniffer import Sniffer
 from gbdtlr_spark.readers.sources import list_files
 from gbdtlr_spark.readers.table import Table
+from gbdtlr_spark.readers.text.delimited import read_delimited
+from gbdtlr_spark.readers.text.inference import ReadOptions
+from gbdtlr_spark.readers.text.json_lines import read_json_lines
+from gbdtlr_spark.readers.text.libsvm import read_libsvm
 from gbdtlr_spark.readers.window import Days
 from gbdtlr_spark.values.columns import Column
 

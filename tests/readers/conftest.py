@@ -5,12 +5,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from gbdtlr_spark.readers import read_table
-from gbdtlr_spark.readers.conversion import Text, choose_conversions, typed_batch
-from gbdtlr_spark.readers.dialect import find_dialect
-from gbdtlr_spark.readers.inference import ReadOptions
-from gbdtlr_spark.readers.records import DelimitedParser
-from gbdtlr_spark.readers.survey import Survey, survey_partition
 from gbdtlr_spark.readers.table import decompressed
+from gbdtlr_spark.readers.text.conversion import Text, choose_conversions, typed_batch
+from gbdtlr_spark.readers.text.dialect import find_dialect
+from gbdtlr_spark.readers.text.inference import ReadOptions
+from gbdtlr_spark.readers.text.records import DelimitedParser
+from gbdtlr_spark.readers.text.survey import Survey, survey_partition
 from gbdtlr_spark.settings.config import Config
 
 

@@ -4,8 +4,8 @@ import pytest
 from pyspark.ml.linalg import Vectors
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.readers.libsvm import parse_rows
-from gbdtlr_spark.readers.lines import Lines
+from gbdtlr_spark.readers.text.libsvm import parse_rows
+from gbdtlr_spark.readers.text.lines import Lines
 from gbdtlr_spark.values.columns import Column
 
 

@@ -13,12 +13,12 @@ from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.readers.conversion import typed_array
-from gbdtlr_spark.readers.inference import Conversion, ReadOptions
-from gbdtlr_spark.readers.lines import Lines, line_frame, numbered_lines
 from gbdtlr_spark.readers.pieces import PIECE, FilePieces
 from gbdtlr_spark.readers.sources import Listing, explained
 from gbdtlr_spark.readers.table import Batches, Table
+from gbdtlr_spark.readers.text.conversion import typed_array
+from gbdtlr_spark.readers.text.inference import Conversion, ReadOptions
+from gbdtlr_spark.readers.text.lines import Lines, line_frame, numbered_lines
 from gbdtlr_spark.spark.errors import user_errors
 from gbdtlr_spark.spark.partitions import Partitions
 from gbdtlr_spark.values.notation import NUMBER

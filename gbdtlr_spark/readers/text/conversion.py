@@ -11,12 +11,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.readers.dialect import UNNAMED
-from gbdtlr_spark.readers.inference import Conversion, ReadOptions
 from gbdtlr_spark.readers.pieces import PIECE, FilePieces
 from gbdtlr_spark.readers.sources import File, explained
-from gbdtlr_spark.readers.survey import Parser, Survey, TextBatch, enlarged, survey_text, with_names
 from gbdtlr_spark.readers.table import Batches, Table
+from gbdtlr_spark.readers.text.dialect import UNNAMED
+from gbdtlr_spark.readers.text.inference import Conversion, ReadOptions
+from gbdtlr_spark.readers.text.survey import Parser, Survey, TextBatch, enlarged, survey_text, with_names
 from gbdtlr_spark.values.columns import MAX_COLUMNS, Column, name_key
 from gbdtlr_spark.values.converter import convert
 from gbdtlr_spark.values.dates import read_times

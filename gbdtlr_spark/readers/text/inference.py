@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.readers.shapes import Shape
-from gbdtlr_spark.readers.survey import Profile
+from gbdtlr_spark.readers.text.survey import Profile
 from gbdtlr_spark.values.columns import Column, find_names, looks_like_id, name_key
 from gbdtlr_spark.values.dates import COMPACT_FORMATS
 from gbdtlr_spark.values.notation import Notation
+from gbdtlr_spark.values.shapes import Shape
 
 if TYPE_CHECKING:
     from gbdtlr_spark.settings.config import Config

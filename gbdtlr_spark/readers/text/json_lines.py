@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 
 from gbdtlr_spark.errors import UserError, listing
-from gbdtlr_spark.readers.conversion import Text, typed
-from gbdtlr_spark.readers.inference import ReadOptions
 from gbdtlr_spark.readers.pieces import runs
 from gbdtlr_spark.readers.sources import Listing, path_of
-from gbdtlr_spark.readers.survey import TextBatch
 from gbdtlr_spark.readers.table import Batches, Table
+from gbdtlr_spark.readers.text.conversion import Text, typed
+from gbdtlr_spark.readers.text.inference import ReadOptions
+from gbdtlr_spark.readers.text.survey import TextBatch
 from gbdtlr_spark.values.columns import MAX_COLUMNS, name_key
 from gbdtlr_spark.values.nested import JSON_OBJECT, parsed_json
 from gbdtlr_spark.values.text import matches

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.readers.dialect import Dialect
-from gbdtlr_spark.readers.lines import Lines, joined, numbered_lines
-from gbdtlr_spark.readers.survey import TextBatch
+from gbdtlr_spark.readers.text.dialect import Dialect
+from gbdtlr_spark.readers.text.lines import Lines, joined, numbered_lines
+from gbdtlr_spark.readers.text.survey import TextBatch
 from gbdtlr_spark.values.text import matches
 
 MAX_OPEN_QUOTE_BYTES = 16 * 2**20

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.readers.lines import place
 from gbdtlr_spark.readers.pieces import PIECE
-from gbdtlr_spark.readers.shapes import Shape, shapes_of
 from gbdtlr_spark.readers.table import BATCH_VALUES, compressed, decompressed, grouped, joined
+from gbdtlr_spark.readers.text.lines import place
 from gbdtlr_spark.spark.partitions import Partitions
 from gbdtlr_spark.values.notation import Notation
+from gbdtlr_spark.values.shapes import Shape, shapes_of
 from gbdtlr_spark.values.text import matches
 
 EXAMPLES = 12

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.readers.dialect import wrong_encoding
 from gbdtlr_spark.readers.pieces import runs
 from gbdtlr_spark.readers.sources import Listing, path_of
+from gbdtlr_spark.readers.text.dialect import wrong_encoding
 from gbdtlr_spark.spark.connect_files import is_connect
 from gbdtlr_spark.spark.frames import in_few_tasks
 

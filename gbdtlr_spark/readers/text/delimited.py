@@ -6,14 +6,14 @@ from dataclasses import replace
 from pyspark.sql import SparkSession
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.readers.conversion import Text, typed
-from gbdtlr_spark.readers.dialect import Dialect, aligned, find_dialect
-from gbdtlr_spark.readers.inference import ReadOptions
-from gbdtlr_spark.readers.lines import line_frame
-from gbdtlr_spark.readers.records import DelimitedParser, RowsSpanLines
 from gbdtlr_spark.readers.sniffer import Sniffer
 from gbdtlr_spark.readers.sources import File, Listing
 from gbdtlr_spark.readers.table import Table
+from gbdtlr_spark.readers.text.conversion import Text, typed
+from gbdtlr_spark.readers.text.dialect import Dialect, aligned, find_dialect
+from gbdtlr_spark.readers.text.inference import ReadOptions
+from gbdtlr_spark.readers.text.lines import line_frame
+from gbdtlr_spark.readers.text.records import DelimitedParser, RowsSpanLines
 from gbdtlr_spark.values.columns import name_key
 
 
