@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from gbdtlr_spark.cli import options
-from gbdtlr_spark.cli.summary import summary
+from gbdtlr_spark.report.refresh import refresh_sentences
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.spark.session import open_session
 
@@ -18,11 +18,11 @@ from gbdtlr_spark.spark.session import open_session
 def command(model_path: str, source: str, output: str, changes: dict[str, Any], **choices: Any) -> None:
     """Update a model's weights on new rows only.
 
-    The trees stay, new ids get weights, and the old model is not touched. Pass rows that the model has not
-    been trained on: any others would count twice.
+    The trees stay, new ids get weights, and the old model is not touched. Rows that the model has
+    already learned are left out.
     """
     with open_session(Config().updated(changes)) as spark:
         from gbdtlr_spark.workflows.refresh import refresh
 
         run = refresh(spark, model_path, source, output, changes=changes, **choices)
-    click.echo(summary(run, output))
+    click.echo("\n".join([*refresh_sentences(run), f"Model: {output}", f"Report: {output.rstrip('/')}/report.html"]))

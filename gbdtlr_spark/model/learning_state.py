@@ -1,12 +1,40 @@
 """What a model needs in order to go on learning, besides its weights and their precisions."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
 
 
 @dataclass(frozen=True)
 class LearningState:
-    """Each field is an array or a JSON value, and its default is what a model of an older format gets."""
+    """Each field is an array or a JSON value, and its default is what a model of an older format gets.
+
+    The model's clock counts in the units of its time column, as `read_order` gives them. Without one it counts rows.
+    """
 
     time_column: str | None = None  # the input column that put the training rows in order, if a time did
-    learned_until: float | None = None  # the latest time learned, as `read_order` gives it
-    rows: float = 0.0  # the observations learned
+    learned_until: float | None = None  # the latest time learned
+    trained_until: float | None = None  # the latest time in training
+    rows: float = 0.0  # the rows learned
+    row_weight: float = 1.0  # what one observation weighs
+
+    # How fast the weights drift: see `learning/posterior.py`.
+    period: float | None = None  # on the clock: how long the held-out rows lasted
+    pace: float = 1.0  # how far the clock moves for a row that has no time
+    rates: Sequence[float] = (0.0, 0.0, 0.0)  # for each period: of the intercept, of bins and leaves, and of ids
+
+    # Which ids to evict.
+    capacity: int | None = None  # the most hashed weights to keep
+    idle: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))  # rows since each of them occurred
+
+    # Rows by which an input is recognised: see `learning/witnesses.py`.
+    witnesses: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+    witness_times: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    witness_batches: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    # Conversions that come late: see `learning/delays.py`.
+    delay_ages: Sequence[float] = ()
+    delay_shares: Sequence[float] = ()
+    conversion_rate: float = 0.0
+    labels_until: float | None = None  # the time at which the learned labels were known

@@ -15,7 +15,6 @@ from gbdtlr_spark.readers import Table, read_table
 from gbdtlr_spark.readers.window import after_day
 from gbdtlr_spark.spark.files import open_output
 from gbdtlr_spark.storage.model_folder import last_learned_day, model_id, model_writer, read_run
-from gbdtlr_spark.training.record import RunRecord
 from gbdtlr_spark.training.refresh import check_settings, refresh_model
 from gbdtlr_spark.values.columns import find_names
 from gbdtlr_spark.workflows.inputs import Opened, check_apart
@@ -30,24 +29,24 @@ def refresh(
     changes: Mapping[str, Any] | None = None,
     run_date: date | None = None,
     overwrite: bool = False,
-) -> RunRecord:
-    """The old model is never touched."""
+) -> dict[str, Any]:
+    """Returns the new model's `run.json`. The old model is never touched."""
     old = Opened.at(spark, model_path, changes)
-    old = replace(old, stored=as_trained(old.stored))
+    reading = replace(old, stored=as_trained(old.stored))
     check_settings(old.stored, old.config)
     for what, path in (("input", source), ("input", old.config.input.validation), ("model", str(old.folder))):
         if path:
             check_apart(spark, output, what, path)
     writer = model_writer(open_output(spark, output), overwrite)
-    learned = last_learned_day(read_run(old.folder))
+    parent = read_run(old.folder)
+    learned = last_learned_day(parent) if old.config.refresh.skip_learned else None
     with ExitStack() as caches:
-        table, path = _new_days(spark, old, learned, source, run_date, caches), old.config.input.validation
-        validation = old.read(spark, path, None, caches) if path else None
-        fitted = refresh_model(table, old.stored, old.config, validation).with_lineage(run_date, model_id(old.folder))
-    if learned and not (fitted.record.days or run_date):
-        fitted = replace(fitted, record=replace(fitted.record, days=[learned]))  # or the next refresh would repeat it
-    writer.write(fitted.files())
-    return fitted.record
+        table, path = _new_days(spark, reading, learned, source, run_date, caches), old.config.input.validation
+        validation = reading.read(spark, path, None, caches) if path else None
+        refreshed = refresh_model(table, old.stored, old.config, validation)
+    run = refreshed.run(parent, model_id(old.folder), run_date)
+    writer.write(refreshed.files(run))
+    return run
 
 
 def _new_days(
@@ -60,7 +59,7 @@ def _new_days(
     last, config = date.fromisoformat(learned), old.config
     nothing_new = (
         f"The model has already learned from the days up to {last}, and {source} has no later rows to read. Give it "
-        "later days. If these rows are new all the same, refresh with --set window.column= and without --date."
+        "later days. If these rows are new all the same, set refresh.skip_learned to false."
     )
     if run_date is not None:
         if run_date <= last:

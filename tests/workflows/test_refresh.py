@@ -1,22 +1,15 @@
 """A refresh learns each day once, and applies a setting or refuses it."""
 
-from dataclasses import replace
-
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.linear.columns import ColumnSet
-from gbdtlr_spark.model.prior import carried_over
-from gbdtlr_spark.model.value import Weights
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.storage.folder import LocalFolder
 from gbdtlr_spark.storage.registry import Registry
 from gbdtlr_spark.workflows.refresh import refresh
 from gbdtlr_spark.workflows.train import train
-from tests.model.random_models import random_model
 from tests.workflows.daily.click_log import QUICK, clicks, day, write_day
 
 
@@ -38,8 +31,8 @@ def refreshed(spark, tmp_path_factory):
 @pytest.mark.parametrize(("run_date", "days"), [(day(2), [2]), (None, [2, 3])])
 def test_only_new_days_are_learned(refreshed, run_date, days):
     record = refreshed(run_date=run_date)
-    assert (record.rows, record.days) == (3000 * len(days), [str(day(number)) for number in days])
-    assert "days" not in record.settings["window"]
+    assert (record["rows"], record["days"]) == (3000 * len(days), [str(day(number)) for number in days])
+    assert "days" not in record["settings"]["window"]
 
 
 def test_days_are_remembered_past_rows_without_one_and_validation_days_are_not_learned(spark, tmp_path):
@@ -70,16 +63,3 @@ def test_learned_days_alone_are_refused(refreshed, choices):
 def test_a_setting_that_cannot_apply_is_refused(refreshed, changes):
     with pytest.raises(UserError, match=f"cannot apply '{next(iter(changes))}'"):
         refreshed(changes=changes)
-
-
-def test_ids_that_stay_away_fade_and_are_evicted_the_rare_ones_first():
-    model = random_model(0)
-    first = model.layout.first_bucket
-    old = Weights(first + np.arange(2, dtype=np.int32), np.ones((2, 1)), np.array([[0.1], [1000.0]]))
-    nothing = Weights(np.zeros(0, np.int32), np.zeros((0, 1)), np.zeros((0, 1)))
-    history = [old]
-    for _ in range(80):
-        model = replace(model, weights=history[-1])
-        history.append(carried_over(model, nothing, ColumnSet.of(np.array([0]), model.layout.width), 0.9, 1.0))
-    assert history[1].coefficients[:, 0] == pytest.approx([0.9, 0.9], abs=0.01)
-    assert [len(history[after].columns) for after in (10, 30, 80)] == [2, 1, 0]

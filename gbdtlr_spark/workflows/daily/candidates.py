@@ -11,7 +11,7 @@ from gbdtlr_spark.model.training_only import as_trained
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.scoring.evaluate import compare_table
 from gbdtlr_spark.storage.folder import Folder
-from gbdtlr_spark.storage.model_folder import model_id, write_model
+from gbdtlr_spark.storage.model_folder import model_id, read_run, write_model
 from gbdtlr_spark.training.fit import fit_model
 from gbdtlr_spark.training.record import Fitted
 from gbdtlr_spark.training.refresh import refresh_model
@@ -32,11 +32,11 @@ class Candidates:
         output, last = run.folder / plan.method, plan.days[-1]
         if plan.base:
             base = run.opened(run.registry.model_folder(plan.base))
-            fitted = refresh_model(self.days.on(plan.days), base.stored, base.config)
-            fitted = fitted.with_lineage(last, model_id(base.folder))
+            refreshed = refresh_model(self.days.on(plan.days), base.stored, base.config)
+            files = refreshed.files(refreshed.run(read_run(base.folder), model_id(base.folder), last))
         else:
-            fitted = self._retrained(plan.days, output).with_lineage(last)
-        write_model(output, fitted.files(), overwrite=True)
+            files = self._retrained(plan.days, output).with_lineage(last).files()
+        write_model(output, files, overwrite=True)
         return output
 
     def _retrained(self, days: list[date], output: Folder) -> Fitted:

@@ -53,7 +53,8 @@ class Run:
 
     def changes(self) -> dict[str, Any]:
         """The settings in which today's config overrules what an older model remembers."""
-        sections = self.config.model_dump(include={"input", "window", "sampling", "refresh"})
+        sections = self.config.model_dump(include={"input", "window", "refresh"})
+        sections["sampling.negative_rate"] = self.config.sampling.negative_rate
         data = self.config.data.model_dump(
             include={"label", "label_map", "weight_column", "weights", "validation_column"}
         )

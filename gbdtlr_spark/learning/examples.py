@@ -1,0 +1,113 @@
+"""Rows with their labels, weights and times, and how those are read out of a batch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.model.targets import LabelCounts, class_numbers, is_sound, read_labels, read_weights
+from gbdtlr_spark.model.value import Model
+from gbdtlr_spark.values.columns import find_names, match_names
+from gbdtlr_spark.values.converter import read_order
+from gbdtlr_spark.values.notation import Notation
+from gbdtlr_spark.values.rows import Items, Rows
+
+
+@dataclass(frozen=True)
+class Examples:
+    rows: Rows
+    labels: np.ndarray  # class numbers
+    weights: np.ndarray
+    times: np.ndarray  # NaN where there is none
+    conversion_times: np.ndarray  # likewise
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, some: slice | np.ndarray) -> "Examples":
+        return Examples(
+            self.rows[some], self.labels[some], self.weights[some], self.times[some], self.conversion_times[some]
+        )
+
+    def where(self, keep: np.ndarray) -> "Examples":
+        return self if keep.all() else self[np.flatnonzero(keep)]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        rows = Rows(
+            np.hstack([each.rows.numbers for each in parts]),
+            np.hstack([each.rows.keys for each in parts]),
+            tuple(map(_joined_items, zip(*(each.rows.lists for each in parts), strict=True))),
+        )
+        return cls(
+            rows,
+            np.concatenate([each.labels for each in parts]),
+            np.concatenate([each.weights for each in parts]),
+            np.concatenate([each.times for each in parts]),
+            np.concatenate([each.conversion_times for each in parts]),
+        )
+
+
+def _joined_items(parts: Sequence[Items]) -> Items:
+    lengths = np.concatenate([np.diff(each.bounds) for each in parts])
+    keys = np.concatenate([each.keys for each in parts])
+    values = np.concatenate([each.values for each in parts])
+    return Items(np.append(0, np.cumsum(lengths)), keys, values)
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The input's own names of the columns that learning reads besides the features."""
+
+    label: str
+    weight: str | None
+    time: str | None
+    conversion_time: str | None
+    classes: Mapping[str, int]  # by `label_key`
+    notation: Notation
+
+    @classmethod
+    def find(cls, model: Model, present: Sequence[str]) -> "Targets":
+        """Rows may lack the time column, as one day's file lacks its partition. They then count as the latest."""
+        data = model.settings.get("data", {})
+
+        def required(key: str) -> str | None:
+            return match_names([data[key]], present, f"data.{key} names")[0] if data.get(key) else None
+
+        label = required("label")
+        if label is None:
+            raise UserError("No label column is named. Set data.label.")
+        wanted = model.learning.time_column
+        time = find_names([wanted], present).get(wanted) if wanted else None
+        conversion_time = required("conversion_time_column") if model.learning.delay_ages else None
+        if conversion_time and wanted:
+            [time] = match_names([wanted], present, "the delays of conversions are counted from")
+        classes = model.labels.by_key(data.get("label_map", {}))
+        return cls(label, required("weight_column"), time, conversion_time, classes, model.converter.notation)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.label, self.weight, self.time, self.conversion_time])))
+
+    def examples(self, rows: Rows, batch: pa.RecordBatch) -> tuple[Examples, LabelCounts]:
+        """Without the rows that weigh nothing. They may be learned only once `check` has passed the counts."""
+        labels = read_labels(batch[self.label])
+        weights = read_weights(batch, self.weight, self.notation)
+        numbers = class_numbers(labels, self.classes).astype(np.uint8)
+        examples = Examples(
+            rows, numbers, weights, self._times(batch, self.time), self._times(batch, self.conversion_time)
+        )
+        return examples.where(is_sound(weights) & (weights > 0)), LabelCounts.of(labels, weights)
+
+    def check(self, counts: LabelCounts, model: Model, no_rows: str | None = None) -> None:
+        counts.check(self.label, self.weight, no_rows)
+        meanings = counts.meanings(model.settings["data"].get("label_map", {}))
+        model.labels.numbers_of(list(meanings.values()), self.label)
+
+    def _times(self, batch: pa.RecordBatch, name: str | None) -> np.ndarray:
+        if name is None:
+            return np.full(len(batch), np.nan)
+        times = read_order(batch[name], name, self.notation)
+        return np.where(np.isfinite(times), times, np.nan)

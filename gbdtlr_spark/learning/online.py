@@ -1,0 +1,90 @@
+"""A model that goes on learning: the posterior, with all that it must remember of the rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.plan import Plan, Survey
+from gbdtlr_spark.learning.posterior import Posterior
+from gbdtlr_spark.learning.witnesses import RowHasher
+from gbdtlr_spark.linear.block import Block
+from gbdtlr_spark.linear.objective import INTERCEPT, LocalObjective
+from gbdtlr_spark.model.learning_state import LearningState
+from gbdtlr_spark.model.training_only import as_trained
+from gbdtlr_spark.model.value import Model
+from gbdtlr_spark.values.columns import name_key
+from gbdtlr_spark.values.rows import Rows
+
+_LEAST_CAPACITY = 200_000  # hashed weights
+_KEPT_SHARE = 0.9  # of the capacity, so that eviction, which looks at every weight, is rare
+
+
+class OnlineModel:
+    def __init__(self, stored: Model) -> None:
+        """The model's own `refresh` settings apply."""
+        named = stored.settings.get("data", {}).get("time_column")
+        if named and name_key(named) != name_key(stored.learning.time_column or ""):  # the clock starts afresh
+            stored = replace(stored, learning=LearningState(named, row_weight=stored.learning.row_weight))
+        self.stored, self.trained = stored, as_trained(stored)
+        self.hasher = RowHasher(self.trained)
+        self.posterior = Posterior(self.trained, _training_only_columns(stored))
+        settings = stored.settings.get("refresh", {})
+        if "memory" in settings:
+            self.posterior.rates[:] = -np.log(max(settings["memory"], 1e-300))
+        usual = stored.learning.capacity or max(2 * self.posterior.hashed_count, _LEAST_CAPACITY)
+        self._capacity = settings.get("max_weights", usual)
+        self.state = replace(stored.learning, rates=self.posterior.rates.tolist(), capacity=usual)
+
+    def margins(self, rows: Rows) -> np.ndarray:
+        """By the weights as they are now, for rows that have their training-only columns."""
+        block = self.trained.layout.block(rows, np.zeros(len(rows)), np.ones(len(rows)))
+        return _renumbered(block).margins(self.posterior.means(block.columns))
+
+    def plan(self, examples: Examples, are_new: bool = False) -> Plan:
+        return Plan.of(self.state, Survey.of(examples, self.state, self.hasher), are_new)
+
+    def learn(self, examples: Examples, plan: Plan, rows: int) -> int:
+        """Learn what `plan.to_learn` gave, in this process. `rows` of them are new. Returns the passes."""
+        passes, periods = 0, 0.0
+        for step in plan.steps(rows):
+            some = step.of(examples)
+            periods += step.periods
+            if len(some):
+                block = self.trained.layout.block(some.rows, some.labels, some.weights)
+                passes += self.posterior.learn(LocalObjective(_renumbered(block)), block.columns, periods, len(some))
+                periods = 0.0
+        self.finish(plan, rows)
+        return passes
+
+    def finish(self, plan: Plan, rows: int) -> None:
+        """Once the posterior has taken the plan's steps."""
+        self.state = plan.after(rows)
+        if self.posterior.hashed_count > self._capacity:
+            self.posterior.evict(int(_KEPT_SHARE * self._capacity))
+
+    def model(self) -> Model:
+        """The model as it is now, ready to be stored or to score."""
+        weights, idle = self.posterior.weights()
+        if self.stored.intercept_shift:
+            weights.coefficients[INTERCEPT] += self.stored.intercept_shift
+        state = replace(self.state, idle=idle, rates=self.stored.learning.rates)
+        return replace(self.stored, weights=weights, learning=state)
+
+
+def _renumbered(block: Block) -> Block:
+    """For coefficients that have a line for each of the block's own columns."""
+    return replace(block, columns=np.arange(len(block.columns)))
+
+
+def _training_only_columns(model: Model) -> np.ndarray | None:
+    """Scoring stands in for them with one shift of the intercept, which holds only while their weights stay."""
+    layout, encoder = model.layout, model.layout.encoder
+    if not encoder.training_only:
+        return None
+    columns = model.weights.columns
+    buckets = columns[columns >= layout.first_bucket]
+    is_own = np.array([source.column.name in encoder.training_only for source in encoder.fields])
+    own_buckets = buckets[is_own[encoder.hashed.fields[encoder.hashed.feature_of(buckets - layout.first_bucket), 0]]]
+    own_numbers = np.array([source.column.name in encoder.training_only for source in encoder.numbers], bool)
+    return np.append(INTERCEPT + 1 + np.flatnonzero(own_numbers.repeat(encoder.bins.sizes)), own_buckets)

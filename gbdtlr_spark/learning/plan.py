@@ -1,0 +1,119 @@
+"""What a batch of rows is like, and from that, which of them to learn, with what weights and in what steps."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from gbdtlr_spark.learning.delays import Delays
+from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.witnesses import RowHasher, Sightings
+from gbdtlr_spark.linear.loss import predictions
+from gbdtlr_spark.model.learning_state import LearningState
+
+STEPS_PER_PERIOD = 64  # of the shortest length
+_MOST_STEPS = 8
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Of bounded size. Those of several partitions can be merged. A time is NaN if no row has one."""
+
+    rows: int
+    first: float
+    last: float
+    last_conversion: float
+    sightings: Sightings
+
+    @classmethod
+    def of(cls, examples: Examples, state: LearningState, hasher: RowHasher) -> "Survey":
+        times = examples.times
+        return cls(
+            len(examples),
+            float(np.fmin.reduce(times, initial=np.nan)),
+            float(np.fmax.reduce(times, initial=np.nan)),
+            float(np.fmax.reduce(examples.conversion_times[examples.labels == 1], initial=np.nan)),
+            Sightings.of(state, hasher(examples), times),
+        )
+
+    def merge(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.rows + other.rows,
+            float(np.fmin(self.first, other.first)),
+            float(np.fmax(self.last, other.last)),
+            float(np.fmax(self.last_conversion, other.last_conversion)),
+            self.sightings.merge(other.sightings),
+        )
+
+
+@dataclass(frozen=True)
+class Step:
+    """The rows after `start` and up to `end`. Those without a time belong to the last step."""
+
+    start: float
+    end: float
+    periods: float  # that pass since the step before
+
+    def of(self, examples: Examples) -> Examples:
+        times = np.nan_to_num(examples.times, nan=np.inf)
+        return examples.where((times > self.start) & (times <= self.end))
+
+
+@dataclass(frozen=True)
+class Plan:
+    state: LearningState  # before the batch
+    survey: Survey
+    seen_until: float  # rows up to this time have been learned
+
+    @classmethod
+    def of(cls, state: LearningState, survey: Survey, are_new: bool = False) -> "Plan":
+        """With `are_new`, the caller knows that none of the rows has been learned."""
+        seen_until = -np.inf if are_new else survey.sightings.seen_until(state, survey.first, survey.last)
+        return cls(state, survey, seen_until)
+
+    @property
+    def delays(self) -> Delays | None:
+        """As of the latest time that the model or the batch knows of."""
+        delays, survey = Delays.of(self.state), self.survey
+        return delays and replace(delays, cutoff=float(np.nanmax([delays.cutoff, survey.last, survey.last_conversion])))
+
+    def is_seen(self, examples: Examples) -> np.ndarray:
+        return np.nan_to_num(examples.times, nan=np.inf) <= self.seen_until
+
+    def to_learn(self, examples: Examples, margins: np.ndarray | None) -> Examples:
+        """The new rows. With delays, which need `margins`, also what has come of the others since they were learned."""
+        is_seen, before, now = self.is_seen(examples), Delays.of(self.state), self.delays
+        if before is None or now is None or margins is None:
+            return examples.where(~is_seen)
+        learned = is_seen * before.share_by(before.cutoff - examples.times)
+        p = predictions(margins)[:, 0]
+        weights = now.corrected(examples.labels, examples.weights, examples.times, p, learned)
+        was_positive = is_seen & (examples.labels == 1) & ~(examples.conversion_times > before.cutoff)
+        return replace(examples, weights=weights).where((weights > 0) & ~was_positive)
+
+    def steps(self, rows: int) -> list[Step]:
+        """Where weights drift, the order of the rows matters: the latest steps are short, and earlier ones longer."""
+        state, survey = self.state, self.survey
+        if np.isnan(survey.first):
+            return [Step(-np.inf, np.inf, rows * state.pace / self._period(rows))]
+        known = survey.first if state.learned_until is None else state.learned_until
+        period = self._period(rows)
+        backs = period / STEPS_PER_PERIOD * (2.0 ** np.arange(_MOST_STEPS - 1, 0, -1) - 1)
+        cuts = [cut for cut in survey.last - backs if any(state.rates) and cut >= max(survey.first, known)]
+        elapsed = np.diff([known, *cuts, max(survey.last, known)]) / period
+        bounds = pairwise([-np.inf, *cuts, np.inf])
+        return [Step(start, end, float(periods)) for (start, end), periods in zip(bounds, elapsed, strict=True)]
+
+    def after(self, rows: int) -> LearningState:
+        """The state once so many new rows have been learned."""
+        state = self.survey.sightings.remembered(self.state)
+        state = replace(state, rows=state.rows + rows, period=self._period(rows))
+        if not np.isnan(self.survey.last):
+            known = -np.inf if state.learned_until is None else state.learned_until
+            state = replace(state, learned_until=max(self.survey.last, known))
+        return replace(state, labels_until=delays.cutoff) if (delays := self.delays) else state
+
+    def _period(self, rows: int) -> float:
+        """A model that held out no rows, or is of an older format, takes the length of its first batch."""
+        span = self.survey.last - self.survey.first
+        return self.state.period or (span if span > 0 else max(rows, 1) * self.state.pace)
