@@ -21,12 +21,14 @@ def starting_state(
     *,
     held_rows: float,
     is_ordered: bool = True,
+    were_learned: bool = True,
     delays: Delays | None = None,
 ) -> LearningState:
     """`model.learning`, completed from a sample of the `held_rows` rows that were held out, in their order.
 
     `model` was fitted without them, and reads its training-only columns. Its state has `time_column`, `learned_until`,
     `rows` and `row_weight`, as of all rows. Rows in no meaningful order show no drift, so their rates are zero.
+    `were_learned` says whether the final model has learned the held-out rows.
     """
     state = replace(model.learning, trained_until=model.learning.learned_until)
     state = delays.stored_in(state) if delays else state
@@ -35,7 +37,7 @@ def starting_state(
     nothing = np.full(len(labels), np.nan)
     held = Examples(rows, labels, weights, nothing if times is None else times, nothing)
     sightings = Sightings.of(state, RowHasher(replace(model, learning=state))(held), held.times)
-    state = sightings.remembered(state, is_training=True)
+    state = sightings.remembered(state, is_training=True) if were_learned else state
     period = held_rows if times is None else _duration(times)
     return replace(state, period=period, pace=period / held_rows) if period else state
 

@@ -174,10 +174,8 @@ def check_settings(old: Model, config: Config) -> None:
     changed = [
         key for key in fixed if reduce(getattr, key.split("."), config) != reduce(getattr, key.split("."), trained)
     ]
-    if find_names(
-        set(config.data.exclude) - set(trained.data.exclude),
-        [column.name for column in as_trained(old).converter.needed],
-    ):
+    used = [column.name for column in as_trained(old).converter.needed]
+    if find_names(set(config.data.exclude) - set(trained.data.exclude), used):
         changed.append("data.exclude")
     if changed:
         raise UserError(
