@@ -1,8 +1,8 @@
 """`Partitions` and a `Table` in this process, so that the product's own training runs without a JVM."""
 
+import functools
+import pickle
 from contextlib import nullcontext
-from copy import deepcopy
-from functools import reduce as fold
 from itertools import pairwise
 
 import numpy as np
@@ -33,12 +33,14 @@ class InMemory(Partitions):
     def collect(self):
         return [value for source in self._sources() for value in source()]
 
-    def reduce(self, merge):
-        """On copies, since a merge may change its first argument."""
-        return fold(merge, values) if (values := deepcopy(self.collect())) else None
+    def reduce(self, merge, value_bytes=0):
+        values = self.collect()
+        return functools.reduce(merge, values) if values else None
 
     def cached(self):
-        return nullcontext(self.holding(source() for source in self._sources()))
+        """As on an executor, each use gets objects of its own, whose arrays are read-only."""
+        frozen = [[_frozen(value) for value in source()] for source in self._sources()]
+        return nullcontext(self.holding(frozen).map(_thawed))
 
     def shuffle(self, count):
         pairs = self.collect()
@@ -53,6 +55,16 @@ class InMemory(Partitions):
 
     def broadcast(self, value):
         return nullcontext(lambda: value)
+
+
+def _frozen(value):
+    buffers = []
+    content = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    return content, [each.raw().toreadonly() for each in buffers]
+
+
+def _thawed(pairs):
+    return (pickle.loads(content, buffers=buffers) for content, buffers in pairs)
 
 
 def table_of(data, partitions=2):

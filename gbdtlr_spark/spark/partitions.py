@@ -6,23 +6,31 @@ there they are the rows of a binary column.
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial, reduce
+from itertools import accumulate
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
+from uuid import uuid4
 
 import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
+from gbdtlr_spark.spark import local_files
 from gbdtlr_spark.spark.connect_files import is_connect
+from gbdtlr_spark.spark.file_cache import allows_files, folders_of, is_local
 
 T = TypeVar("T")
 U = TypeVar("U")
 Step = Callable[[Iterator[Any]], Iterable[Any]]
 
-_FAN_IN = 32  # the most partial results that one process receives in `reduce`
+DIRECT_BYTES = 64 * 2**20  # of partial results, the most that one process should receive
+_FAN_IN = 32  # and the most partial results
+_UNEVEN = 1.5  # a pass may take this many times as long as an even one before its values are moved
+_TASKS_PER_CORE = 4  # beyond this, a pass pays more for its tasks' results than moving the values once costs
 
 
 class Partitions(ABC, Generic[T]):
@@ -40,14 +48,19 @@ class Partitions(ABC, Generic[T]):
     def map(self, step: Callable[[Iterator[T]], Iterable[U]]) -> "Partitions[U]":
         return type(self)(self.base, partial(_chained, self.step, step))  # type: ignore[return-value]
 
-    def reduce(self, merge: Callable[[T, T], T]) -> T | None:
-        """Merge all values, in a tree if the partitions are many. None if there is no value."""
+    def reduce(self, merge: Callable[[T, T], T], value_bytes: int = 0) -> T | None:
+        """Merge all values, in a tree if the partitions are many or a value may be large. None if there is no value."""
+        fan_in = max(2, min(_FAN_IN, DIRECT_BYTES // max(value_bytes, 1)))
         merged = self.map(partial(_merged, merge)).joined()
         count = merged.count
-        while count > _FAN_IN:
-            count = -(-count // _FAN_IN)
-            merged = merged.map(_by_partition).shuffle(count).map(partial(_merged, merge))
+        while count > fan_in:
+            count = -(-count // fan_in)
+            merged = merged.map(partial(_by_partition, fan_in)).shuffle(count).map(partial(_merged, merge))
         return next(_merged(merge, iter(merged.collect())), None)
+
+    def balanced(self) -> AbstractContextManager["Partitions[T]"]:
+        """Cached values of similar sizes, arranged for many passes on the cores that exist now."""
+        return nullcontext(self.joined(at_most=self.cores))
 
     @property
     @abstractmethod
@@ -64,7 +77,10 @@ class Partitions(ABC, Generic[T]):
 
     @abstractmethod
     def cached(self) -> AbstractContextManager["Partitions[T]"]:
-        """The same values, kept on the executors from their first use until the `with` ends."""
+        """The same values, kept on the executors from their first use until the `with` ends.
+
+        Their arrays come back read-only. A lost partition is made again, so any broadcast that went into it must last.
+        """
 
     @abstractmethod
     def shuffle(self: "Partitions[tuple[int, U]]", count: int) -> "Partitions[U]":
@@ -115,11 +131,31 @@ class _Classic(Partitions[T]):
     def cached(self) -> Iterator[Partitions[T]]:
         from pyspark import StorageLevel
 
+        if allows_files(self._context):
+            cache = uuid4().hex
+            with folders_of(cache, self.map(partial(local_files.write, cache))._rdd) as folders:  # type: ignore[attr-defined]
+                yield _InFiles(folders, local_files.read)
+            return
         rdd = self._rdd.persist(StorageLevel(useDisk=True, useMemory=True, useOffHeap=False, deserialized=True))
         try:
             yield self._holding(rdd)
         finally:
             rdd.unpersist()
+
+    def balanced(self) -> AbstractContextManager[Partitions[T]]:
+        """Spark runs a task where its partition is cached, so executors that came after the scan would stay idle."""
+        cores, census = self.cores, self.map(_census).collect()
+        sizes = [size for _, size in census]
+        by_executor = Counter[str]()
+        for executor, size in census:
+            by_executor[executor] += size
+        executors = max(1, self._context._jsc.sc().getExecutorMemoryStatus().size() - 1)  # the driver is among them
+        busiest_core = max([0, *sizes, *(size * executors / cores for size in by_executor.values())])
+        joined = self.joined(at_most=cores)
+        if busiest_core <= _UNEVEN * -(-sum(sizes) // cores) and joined.count <= _TASKS_PER_CORE * cores:
+            return nullcontext(joined)
+        numbered = self.map(partial(_in_turn, [0, *accumulate(sizes)]))
+        return numbered.shuffle(max(1, min(cores, sum(sizes)))).cached()
 
     def shuffle(self, count: int) -> Partitions[Any]:
         return self._holding(self._rdd.partitionBy(count, int).map(itemgetter(1)))
@@ -135,6 +171,25 @@ class _Classic(Partitions[T]):
             yield partial(getattr, variable, "value")
         finally:
             variable.destroy()
+
+
+class _InFiles(_Classic[T]):
+    """`base` has only the names of folders. Joining those, and not the values, keeps the values out of the JVM."""
+
+    def joined(self, *others: Any, at_most: int | None = None) -> Partitions[T]:
+        parts = [self, *others]
+        if not all(isinstance(each, _InFiles) for each in parts):
+            return super().joined(*others, at_most=at_most)
+        if all(each.step is self.step for each in others):
+            bases, step = [each.base for each in parts], partial(_each_alone, self.step)
+        else:
+            bases = [each.base.map(partial(_paired, place)) for place, each in enumerate(parts)]
+            step = partial(_each_by_its_own, [each.step for each in parts])
+        folders = self._context.union(bases) if others else bases[0]
+        # On a cluster, Spark would join partitions of different executors, which would then be made again.
+        if at_most and at_most < folders.getNumPartitions() and is_local(self._context):
+            folders = folders.coalesce(at_most)
+        return self if folders is self.base else _InFiles(folders, step)
 
 
 class _Connect(Partitions[T]):
@@ -188,9 +243,29 @@ def _merged(merge: Callable[[T, T], T], values: Iterator[T]) -> Iterator[T]:
         yield reduce(merge, values, first)
 
 
-def _by_partition(values: Iterator[T]) -> Iterator[tuple[int, T]]:
+def _by_partition(fan_in: int, values: Iterator[T]) -> Iterator[tuple[int, T]]:
     number = TaskContext.get().partitionId()  # type: ignore[union-attr]
-    return ((number // _FAN_IN, value) for value in values)
+    return ((number // fan_in, value) for value in values)
+
+
+def _census(values: Iterator[Any]) -> list[tuple[str, int]]:
+    return [(str(local_files.disks()), sum(1 for _ in values))]
+
+
+def _in_turn(firsts: Sequence[int], values: Iterator[T]) -> Iterator[tuple[int, T]]:
+    return enumerate(values, firsts[TaskContext.get().partitionId()])  # type: ignore[union-attr]
+
+
+def _paired(place: int, record: T) -> tuple[int, T]:
+    return place, record
+
+
+def _each_alone(step: Step, records: Iterator[Any]) -> Iterator[Any]:
+    return (value for record in list(records) for value in step(iter([record])))
+
+
+def _each_by_its_own(steps: Sequence[Step], pairs: Iterator[tuple[int, Any]]) -> Iterator[Any]:
+    return (value for place, record in list(pairs) for value in steps[place](iter([record])))
 
 
 def _pickled(step: Step, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

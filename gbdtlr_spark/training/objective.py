@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,16 +18,14 @@ from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.linear.gradient_sum import GradientAggregator
 from gbdtlr_spark.linear.objective import INTERCEPT
 from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
-from gbdtlr_spark.spark.partitions import Partitions
+from gbdtlr_spark.spark.partitions import DIRECT_BYTES, Partitions
 
-T = TypeVar("T")
-
-DIRECT_BYTES = 64 * 2**20  # up to here, the driver takes every task's sums itself
 _FEW_TASKS = 4
 
 
 def used_columns(blocks: Partitions[Block], width: int) -> ColumnSet:
-    found = blocks.map(partial(map, lambda block: ColumnSet.of(block.columns, width))).reduce(ColumnSet.__or__)
+    sets = blocks.map(partial(map, lambda block: ColumnSet.of(block.columns, width)))
+    found = sets.reduce(ColumnSet.__or__, value_bytes=width // 8)
     return ColumnSet.of(np.array([INTERCEPT]), width) if found is None else found
 
 
@@ -36,25 +34,35 @@ class DistributedObjective:
 
     def __init__(self, blocks: Partitions[Block], used: ColumnSet, caches: ExitStack) -> None:
         self.used = used
-        # A task's sums are as large as the weights, so one task for each core sums many partitions.
-        tasks = blocks.joined(at_most=blocks.cores)
-        self._tasks = tasks.count
-        self.blocks = tasks.map(partial(_renumbered, caches.enter_context(blocks.broadcast(used))))
+        self._cached = blocks
+        self._caches = caches
+        self._renumbered = partial(_renumbered, caches.enter_context(blocks.broadcast(used)))
+        self._balanced = blocks
+        self._balanced_for = 0  # cores
+
+    @property
+    def blocks(self) -> Partitions[Block]:
+        """With the columns numbered as the coefficients are, in about one task for each core that exists now."""
+        if (cores := self._cached.cores) > self._balanced_for:
+            self._balanced = self._caches.enter_context(self._cached.balanced())
+            self._balanced_for = cores
+        return self._balanced.map(self._renumbered)
 
     def __call__(self, coefficients: np.ndarray, with_hessian: bool) -> GradientAggregator:
-        size = self._tasks * coefficients.nbytes * (1 + with_hessian)
-        with self.blocks.broadcast(coefficients) as weights:
-            sums = self.blocks.map(partial(_gradient_sum, weights, with_hessian))
-            if self._tasks <= _FEW_TASKS or size <= DIRECT_BYTES:
-                return sums.reduce(GradientAggregator.merge) or GradientAggregator.zero(
-                    coefficients.shape, with_hessian
-                )
-            count = min(self._tasks, -(-size // DIRECT_BYTES), len(coefficients))
+        blocks = self.blocks
+        tasks = blocks.count
+        size = tasks * coefficients.nbytes * (1 + with_hessian)
+        with blocks.broadcast(coefficients) as weights:
+            sums = blocks.map(partial(_gradient_sum, weights, with_hessian))
+            if tasks <= _FEW_TASKS or size <= DIRECT_BYTES:
+                total = sums.reduce(GradientAggregator.merge)
+                return total or GradientAggregator.zero(coefficients.shape, with_hessian)
+            count = min(tasks, -(-size // DIRECT_BYTES), len(coefficients))
             ranges = sums.map(partial(_by_range, count)).shuffle(count).map(_added_up).collect()
         return GradientAggregator.joined([each for _, each in sorted(ranges, key=lambda pair: pair[0])])
 
     def metrics(self, coefficients: np.ndarray) -> MetricsAccumulator:
-        with self.blocks.broadcast(coefficients) as weights:
+        with self._cached.broadcast(coefficients) as weights:
             found = self.blocks.map(partial(_metrics, weights)).reduce(MetricsAccumulator.merge)
         assert found is not None
         return found
