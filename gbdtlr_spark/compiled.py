@@ -4,8 +4,9 @@ A compiled loop checks no index, so its caller must. It is compiled again for ea
 its arrays, and its copy on disk is renewed only when its own file changes: call no compiled function of another file.
 """
 
+import os
 from collections.abc import Callable
-from contextlib import suppress
+from tempfile import TemporaryFile
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
@@ -16,9 +17,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def compiled(function: Function) -> Function:
     """Compiled by numba at its first call, and kept on disk for later processes. It releases the GIL."""
-    dispatcher = njit(nogil=True)(function)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        dispatcher.enable_caching()
+    try:
+        dispatcher = njit(nogil=True, cache=True)(function)
+        os.makedirs(dispatcher.stats.cache_path, exist_ok=True)  # for a module in a zip, numba does not check it
+        TemporaryFile(dir=dispatcher.stats.cache_path).close()
+    except (RuntimeError, OSError):  # no folder is writable, so each process compiles for itself
+        dispatcher = njit(nogil=True)(function)
     return cast(Function, dispatcher)
 
 

@@ -12,6 +12,7 @@ if __name__ == "__main__":
     sys.path.sort(key=lambda path: path.endswith((".zip", ".jar")))
     for name in ("pandas", "pyspark.ml.linalg", *(f"gbdtlr_spark.{each}" for each in _USED)):
         import_module(name)
+    import_module("numba.core.registry").cpu_target.target_context.refresh()  # a fifth of a second in each worker
     daemon = import_module("pyspark.daemon")
     gc.freeze()  # the daemon collects garbage after every task
     # A task's errors travel through the JVM. All that is left here is a traceback whenever Spark stops reading early.

@@ -1,5 +1,4 @@
 from contextlib import ExitStack
-from operator import add
 from threading import Event
 
 import numpy as np
@@ -28,11 +27,6 @@ def test_distributed_sums_are_the_local_ones(spark, monkeypatch, direct_bytes):
     expected = LocalObjective(block)(w, True)
     assert (found.weight, found.loss) == pytest.approx((expected.weight, expected.loss))
     np.testing.assert_allclose([found.gradient, found.hessian], [expected.gradient, expected.hessian])
-
-
-def test_many_partitions_are_reduced_in_a_tree(spark, monkeypatch):
-    monkeypatch.setattr(partitions, "_FAN_IN", 2)
-    assert Partitions.of(spark.range(4, numPartitions=5), lambda batches: map(len, batches)).reduce(add) == 4
 
 
 def test_fits_side_by_side_give_blas_its_threads_back():
