@@ -39,7 +39,7 @@ class Folder(ReadableFolder, Protocol):
         """Create or replace a file, and the folders above it. Readers never see a part of it."""
 
     def move(self, name: str, target: str) -> None:
-        """Rename to a free name in a folder that exists. Only a single file moves in one step."""
+        """Rename to a free name. An object store copies and then deletes, also into a folder that does not exist."""
 
     def delete(self, name: str) -> None:
         """Remove a file or a folder with all it holds, if it is there."""

@@ -7,8 +7,9 @@ Only then do old files leave and new ones move in, one at a time. Until the mark
 the new files from both places, and a Parquet reader stops at the marker, so that nobody reads a mixture.
 
 There is no lock for a dead job to hold. Of two markers, the later job's counts, and that job first deletes the earlier
-one's staging folder. Every step of a commit moves a file out of or into that folder, so the earlier job fails at its
-next step.
+one's staging folder, which stops the earlier job at its next step. On an object store, a step that is under way still
+takes effect, and may remove or replace a file of the later job. So a job that is displaced in mid-commit gives up only
+if the later one has installed nothing yet. Otherwise it writes its own result again.
 """
 
 import json
@@ -17,7 +18,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gbdtlr_spark.errors import UserError, listing
 from gbdtlr_spark.storage.folder import Folder, ReadableFolder
@@ -27,7 +28,12 @@ MARKER = re.compile(r"INCOMPLETE-RESULT-(\d{6}-[0-9a-f]{32})\.json")
 
 _STAGING = re.compile(r"_staging-(\d{6}-[0-9a-f]{32})")
 _LEFTOVER = re.compile(rf"{re.escape(CHECKPOINT)}|\..+\.[0-9a-f]{{32}}\.unfinished|_staging-[0-9a-f]{{32}}")
+_STANDING = "_standing"  # in a staging folder, until a later job deletes that
+_WAITING = "_waiting"  # in a staging folder, until its job begins to install its files
 _NOTE = "A job is committing this folder's files, or died while it did. In that case, run it again."
+
+# Puts more files into the staging folder, and returns their paths there by their final names. It may be called again.
+Add = Callable[[Folder], dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -46,60 +52,95 @@ class Writer:
     kind: Kind
     overwrite: bool = False
     how_to_overwrite: str = "pass --overwrite"
+    is_ours: bool = False  # files with the kind's names need no proof
 
     def __post_init__(self) -> None:
         self._replaceable(self.folder.names())
 
-    def write(self, files: Mapping[str, bytes], add: Callable[[Folder], dict[str, str]] | None = None) -> None:
-        """`add` puts more files into the staging folder, and returns their paths there by their final names."""
+    def write(self, files: Mapping[str, bytes], add: Add | None = None) -> None:
+        job, paths, names = self._stage(files, add)
+        try:
+            names = self._commit(job, paths, [other for other in _jobs(names, _STAGING, MARKER) if other < job])
+        except UserError as error:
+            if self._stands(job):
+                raise
+            self._withdraw(job, filter(_is_unique, paths))
+            if not self.overwrite or self._is_another_waiting():
+                raise self._displaced() from error
+            return replace(self, is_ours=True).write(files, add)
+        for name in [*map(_marker, _jobs(names, MARKER)), _staging(job), *filter(_LEFTOVER.fullmatch, names)]:
+            self.folder.delete(name)
+        return None
+
+    def _stage(self, files: Mapping[str, bytes], add: Add | None) -> tuple[str, dict[str, str], list[str]]:
+        """Returns the job, its files' paths by their final names, and the folder's names once its marker was there."""
         existed, jobs = self.folder.exists(), _jobs(self.folder.names(), _STAGING, MARKER)
         job = f"{int(jobs[-1][:6]) + 1 if jobs else 1:06d}-{uuid.uuid4().hex}"
         staging, marker = self.folder / _staging(job), _marker(job)
         try:
-            # The marker is staged first: if it can still be moved at the end, nobody has deleted the folder since.
-            staging.write(marker, json.dumps({"note": _NOTE, "files": list(files)}).encode())
+            staging.write(_STANDING, b"")  # first, so that while it is there, nobody has deleted the folder
             with self._unless_displaced(job):
+                staging.write(_WAITING, b"")
+                staging.write(marker, json.dumps({"note": _NOTE, "files": list(files)}).encode())
                 for name, content in files.items():
                     staging.write(name, content)
                 paths = {top: top for top in (name.partition("/")[0] for name in files)} | (add(staging) if add else {})
+                self._check_stands(job)
                 self.folder.move(f"{_staging(job)}/{marker}", marker)
                 names = self._listed_as_latest(job)
                 self._replaceable([name for name in names if name != marker])
+                self._check_stands(job)
         except BaseException:
             with suppress(UserError):  # the first failure is the one to report
-                self.folder.delete(marker)
-                self.folder.delete(_staging(job))
+                self._withdraw(job)
                 if not existed:
                     self.folder.remove_if_empty()
             raise
-        with self._unless_displaced(job):
-            names = self._commit(job, paths, [other for other in _jobs(names, _STAGING, MARKER) if other < job])
-        for name in [*map(_marker, _jobs(names, MARKER)), _staging(job), *filter(_LEFTOVER.fullmatch, names)]:
-            self.folder.delete(name)
+        return job, paths, names
 
     def _commit(self, job: str, paths: Mapping[str, str], earlier: list[str]) -> list[str]:
         """A failure from here on leaves the marker, as a kill does, since the old files may be gone."""
-        folder, staging, seal = self.folder, _staging(job), self.kind.seal
+        folder, staging, seal = self.folder, _staging(job), {self.kind.seal}
         for other in earlier:
             folder.delete(_staging(other))
         names = self._listed_as_latest(job)
 
         def retire(name: str) -> None:
-            if name.endswith(".parquet"):  # large, and no other job's file has its name
+            if _is_unique(name):
                 folder.delete(name)
-            else:
-                folder.move(name, f"{staging}/old-{name}")
+                return
+            self._check_stands(job)
+            try:
+                folder.move(name, f"{staging}/old-{name}")  # on a file system, this fails once the job is displaced
+            except UserError:
+                if (folder / name).exists():  # or else the last step of a displaced job took it
+                    raise
 
         def install(name: str) -> None:
             folder.move(f"{staging}/{paths[name]}", name)
 
         old, new = self._owned(names), set(paths)
-        for step, group in ((retire, old & {seal}), (retire, old - {seal}), (install, new - {seal})):
-            with ThreadPoolExecutor(min(16, len(group) // 16 + 1)) as pool:  # an object store copies each file
-                list(pool.map(step, sorted(group)))
-        if seal in new:
-            install(seal)
+        _in_threads(retire, old & seal)
+        _in_threads(retire, old - seal)
+        folder.delete(f"{staging}/{_WAITING}")
+        _in_threads(install, new - seal)
+        _in_threads(install, new & seal)
+        self._check_stands(job)
         return names
+
+    def _withdraw(self, job: str, installed: Iterable[str] = ()) -> None:
+        for name in [*installed, _marker(job), _staging(job)]:
+            self.folder.delete(name)
+
+    def _stands(self, job: str) -> bool:
+        return (self.folder / _staging(job) / _STANDING).exists()
+
+    def _check_stands(self, job: str) -> None:
+        if not self._stands(job):
+            raise self._displaced()
+
+    def _is_another_waiting(self) -> bool:
+        return any((self.folder / _staging(job) / _WAITING).exists() for job in _jobs(self.folder.names(), MARKER)[-1:])
 
     @contextmanager
     def _unless_displaced(self, job: str) -> Iterator[None]:
@@ -107,8 +148,7 @@ class Writer:
         try:
             yield
         except Exception as error:
-            staging = self.folder / _staging(job)
-            if not (staging.exists() and _marker(job) in staging.names() + self.folder.names()):
+            if not self._stands(job):
                 raise self._displaced() from error
             raise
 
@@ -126,7 +166,7 @@ class Writer:
 
     def _owned(self, names: list[str]) -> set[str]:
         """A marker shows that the folder passed this test, though the files that proved it may have left since."""
-        marked = set(filter(self.kind.names.fullmatch, names)) if _jobs(names, MARKER) else set()
+        marked = set(filter(self.kind.names.fullmatch, names)) if self.is_ours or _jobs(names, MARKER) else set()
         return marked.union(self.kind.proven(self.folder, set(names)))
 
     def _replaceable(self, names: list[str]) -> None:
@@ -143,6 +183,16 @@ class Writer:
         pending = _pending(self.folder, names)
         if not self.overwrite and (pending[1] if pending else owned):
             raise UserError(f"The output {place!r} already exists. Choose another, or {self.how_to_overwrite}.")
+
+
+def _is_unique(name: str) -> bool:
+    """No other job's file has the name of a Parquet part."""
+    return name.endswith(".parquet")
+
+
+def _in_threads(step: Callable[[str], None], names: set[str]) -> None:
+    with ThreadPoolExecutor(min(16, len(names) // 16 + 1)) as pool:  # an object store copies each file
+        list(pool.map(step, sorted(names)))
 
 
 def read_result(folder: ReadableFolder, wanted: Iterable[str]) -> dict[str, bytes]:

@@ -15,6 +15,7 @@ from gbdtlr_spark.readers.catalog import TABLE_NAME, has_table, table_details
 from gbdtlr_spark.scoring.parquet import storable
 from gbdtlr_spark.scoring.scored_table import VERSION, ScoredTable
 from gbdtlr_spark.spark.errors import cause_of
+from gbdtlr_spark.workflows.outputs import nothing_to_replace_with
 
 _MARK = "gbdtlr.scores"  # the table property that proves who wrote a table
 
@@ -27,7 +28,7 @@ def table_writer(
         raise UserError(f"--output-table {name!r} is no table's name. Write it as table, db.table or catalog.db.table.")
     exists = has_table(spark, name)
     details = table_details(spark, name) if exists else {}
-    if exists and f"{_MARK}=true" not in details.get("Table Properties", ""):
+    if exists and (_MARK, "true") not in spark.sql(f"SHOW TBLPROPERTIES {name}").collect():
         raise UserError(f"The table {name!r} does not hold scores from gbdtlr, and was left alone. Choose a new name.")
     if exists and not overwrite:
         raise UserError(f"The table {name!r} already exists. Choose another, or pass --overwrite.")
@@ -43,7 +44,8 @@ def table_writer(
         # Delta plans a write anew, and loses what is observed of the rows. So they are computed first, once.
         rows = storable(scored.frame).persist(StorageLevel.DISK_ONLY)
         try:
-            rows.count()
+            if not rows.count() and exists:
+                raise nothing_to_replace_with(name)
             _replace(spark, name, exists, partial(writer, rows))
         except AnalysisException as error:
             raise UserError(

@@ -1,6 +1,7 @@
 """What the workflows may write to, and what they must leave alone."""
 
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -9,6 +10,7 @@ from pyspark.sql import functions as F
 
 from gbdtlr_spark import GBDTLRModel, Scorer, UserError
 from gbdtlr_spark.readers import Table, read_table
+from gbdtlr_spark.scoring.parquet import write_parquet
 from gbdtlr_spark.scoring.scored_table import ScoredTable
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.spark.files import open_folder
@@ -17,7 +19,8 @@ from gbdtlr_spark.workflows.backtest import backtest
 from gbdtlr_spark.workflows.outputs import scores_writer, write_scores
 from gbdtlr_spark.workflows.refresh import refresh
 from gbdtlr_spark.workflows.score import score
-from tests.storage.test_stored import STORED
+from tests.storage.test_stored import STORED, STORED_0_2_0
+from tests.system.commands import gbdtlr
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pandas")
 
@@ -44,26 +47,51 @@ def score_into(spark, model, table):
     return lambda output, source=table: score(spark, str(model), str(source), str(output), overwrite=True)["rows"]
 
 
-@pytest.mark.parametrize("prefix", ["", "new_"])
-def test_scores_of_release_0_1_0_are_replaced(spark, score_into, prefix, tmp_path):
-    output = shutil.copytree(STORED / "scores", tmp_path / "scores")
-    [part] = output.glob("part-*")
-    rows = pq.read_table(part).replace_schema_metadata()
-    pq.write_table(rows.rename_columns([*rows.column_names[:-2], f"{prefix}probability", f"{prefix}prediction"]), part)
-    assert score_into(output) == len(pd.read_parquet(output)) == spark.read.parquet(str(output)).count() == len(rows)
-    assert not part.exists()
-
-
-@pytest.mark.parametrize("columns", [["id", "salary"], ["probability", "prediction"]])
-def test_another_spark_jobs_table_is_left_alone(spark, score_into, columns, tmp_path):
-    spark.range(3).select(*(F.lit(0.5).alias(name) for name in columns)).write.parquet(str(tmp_path / "theirs"))
-    if "salary" in columns:  # as on HDFS
-        for checksum in (tmp_path / "theirs").glob(".*.crc"):
-            checksum.unlink()
-    before = contents(tmp_path)
+def test_only_scores_that_bear_our_name_are_replaced(score_into, tmp_path):
+    """Those of release 0.1.0 look like any Spark job's predictions."""
+    theirs, ours = (shutil.copytree(each / "scores", tmp_path / each.name) for each in (STORED, STORED_0_2_0))
+    before = contents(theirs)
     with pytest.raises(UserError, match="not a folder of scores"):
-        score_into(tmp_path / "theirs")
-    assert contents(tmp_path) == before
+        score_into(theirs)
+    assert contents(theirs) == before
+    assert score_into(ours) == len(pd.read_parquet(ours)) == 40 and "tags" not in pd.read_parquet(ours)
+
+
+@pytest.mark.parametrize("lost", [slice(None), slice(1)], ids=["all", "one"])
+def test_scores_whose_files_did_not_arrive_replace_nothing(score_into, table, lost, tmp_path, monkeypatch):
+    """As when executors write to disks of their own."""
+
+    def write_and_lose(scored, folder):
+        write_parquet(scored, folder)
+        for part in sorted(Path(folder).glob("part-*"))[lost]:
+            part.unlink()
+
+    output = shutil.copytree(STORED_0_2_0 / "scores", tmp_path / "scores")
+    shutil.copy(table / "rows.parquet", table / "more.parquet")
+    before = contents(output)
+    monkeypatch.setattr("gbdtlr_spark.workflows.outputs.write_parquet", write_and_lose)
+    with pytest.raises(UserError, match=r"80 rows were scored, but the files .* hold 4?0, so it was left"):
+        score_into(output)
+    assert contents(output) == before
+
+
+def test_an_input_without_rows_replaces_no_scores(score_into, table, tmp_path):
+    pq.write_table(pq.read_table(table).slice(0, 0), empty := tmp_path / "empty.parquet")
+    output = shutil.copytree(STORED_0_2_0 / "scores", tmp_path / "scores")
+    before = contents(output)
+    with pytest.raises(UserError, match="no rows"):
+        score_into(output, source=empty)
+    assert contents(output) == before
+
+
+def test_a_tables_name_stays_text_and_only_our_own_mark_counts(spark, model, table, tmp_path):
+    spark.sql(f"CREATE DATABASE marks LOCATION '{tmp_path}/marks'")
+    spark.sql("CREATE TABLE marks.theirs (a int) USING parquet TBLPROPERTIES ('not.gbdtlr.scores' = 'true')")
+    command = ["score", "--model", model, "--input", table, "--overwrite", "--output-table"]
+    assert "left alone" in gbdtlr(*command, "marks.theirs", code=2)
+    assert "${spark.sql.shuffle.partitions}" in gbdtlr(*command, "marks.`t${spark.sql.shuffle.partitions}`", code=2)
+    assert [each.name for each in spark.catalog.listTables("marks") if not each.isTemporary] == ["theirs"]
+    assert spark.conf.get("spark.sql.variable.substitute") == "true"
 
 
 def test_no_link_hides_that_an_output_is_an_input_or_a_parent(spark, model, table, score_into, tmp_path):

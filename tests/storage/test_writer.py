@@ -2,86 +2,32 @@
 
 import errno
 import gc
-import io
 import itertools
-import json
 import os
 import shutil
 import signal
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
-from hashlib import sha256
 
-import pandas as pd
-import pyarrow as pa
 import pytest
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.storage.folder import LocalFolder
-from gbdtlr_spark.storage.model_folder import MODEL, PARAMS, checked_files
-from gbdtlr_spark.storage.registry import resolve_model
-from gbdtlr_spark.storage.writer import Writer, read_result
-from gbdtlr_spark.workflows.outputs import scores_kind
+from gbdtlr_spark.storage.model_folder import checked_files
+from tests.storage.overlaps import (
+    Killed,
+    Models,
+    ObjectStore,
+    Scores,
+    Watched,
+    at_step,
+    dying_at,
+    overtake_at_every_moment,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 OPERATIONS = {"open", "os.listdir", "os.scandir", "os.mkdir", "os.rename", "os.remove", "os.rmdir"}
-
-
-class Models:
-    """Each result's files hold its name. The old one was saved as a stage, and has a file that the others lack."""
-
-    may_vanish = False
-
-    def write(self, folder, name):
-        files = dict.fromkeys(["model.json", "arrays.npz", "run.json", "report.html"], name.encode())
-        manifest = {"format": 1, "sha256": {file: sha256(content).hexdigest() for file, content in files.items()}}
-        params = {PARAMS: b'{"class": "gbdtlr_spark.GBDTLRModel"}'} if name == "old" else {}
-        Writer(folder, MODEL, overwrite=True).write(files | params | {"manifest.json": json.dumps(manifest).encode()})
-
-    def read(self, path):
-        try:
-            files = checked_files(resolve_model(LocalFolder(path)))
-        except UserError as error:
-            assert "no model" in str(error) or "did not finish" in str(error)
-            return None
-        [name] = {content.decode() for file, content in files.items() if file != "manifest.json"}
-        assert len(files) == 5 and bool(read_result(LocalFolder(path), [PARAMS])) == (name == "old")
-        return name
-
-    def names(self, name):
-        return ["arrays.npz", "manifest.json", "model.json", "report.html", "run.json"]
-
-
-class Scores:
-    """Three files, read by plain pandas."""
-
-    may_vanish = True
-
-    def write(self, folder, name):
-        def add(staging):
-            for file in self.names(name):
-                pd.DataFrame({"result": [name]}).to_parquet(content := io.BytesIO())
-                staging.write(file, content.getvalue())
-            return {file: file for file in self.names(name)}
-
-        Writer(folder, scores_kind(None), overwrite=True).write({}, add)
-
-    def read(self, path):
-        try:
-            rows = pd.read_parquet(path) if path.exists() else pd.DataFrame()
-        except (pa.ArrowInvalid, OSError) as error:
-            assert "INCOMPLETE-RESULT" in str(error)
-            return None
-        if rows.empty:
-            assert not (path / "_SUCCESS").exists()
-            return None
-        assert len(rows) == 3 and rows["result"].nunique() == 1 and (path / "_SUCCESS").exists()
-        return rows["result"][0]
-
-    def names(self, name):
-        return ["_SUCCESS", *(f"part-{number}-{name}.gbdtlr.parquet" for number in range(3))]
 
 
 @pytest.fixture(params=[Models, Scores])
@@ -124,81 +70,38 @@ def test_a_failure_at_any_file_operation_leaves_a_whole_result_and_the_rerun_tid
         if before:
             shutil.copytree(tmp_path / "old", folder.path)
         failed = in_a_child(lambda: results.write(folder, "new"), fatal, fate)  # noqa: B023
-        found.append(results.read(folder.path))
+        found.append(results.read(folder))
         if not failed:
             break
         results.write(folder, "again")
-        assert (results.read(folder.path), folder.names()) == ("again", results.names("again"))
+        assert (results.read(folder), folder.names()) == ("again", results.names("again"))
     assert fatal > 20 and (found[0], found[-1]) == (before, "new")
     assert set(found) == {before, "new", *([None] if results.may_vanish else [])}
 
 
-@dataclass(frozen=True)
-class Watched(LocalFolder):
-    """Calls `before` ahead of every operation."""
-
-    before: object = None
-
-    def __truediv__(self, name):
-        return Watched(self.path / name, before=self.before)
-
-    def __getattribute__(self, name):
-        if name in ("exists", "names", "read", "write", "move", "delete", "remove_if_empty"):
-            self.before()
-        return super().__getattribute__(name)
+def on_an_object_store(folder, before):
+    return Watched(ObjectStore(folder.path, between=before), before)
 
 
-def at_step(step, action):
-    """A function that does `action` on its Nth call, and the counter of its calls."""
-    count = itertools.count()
-    return lambda: next(count) == step and action(), count
+@pytest.mark.parametrize("watch", [Watched, on_an_object_store])
+def test_a_second_job_at_any_moment_leaves_one_whole_result(results, watch, tmp_path):
+    assert overtake_at_every_moment(results, LocalFolder(tmp_path), watch) > 5
 
 
-class Killed(BaseException):
-    pass
-
-
-def dying_at(step, path):
-    count = itertools.count()
-
-    def before():
-        if next(count) >= step:
-            raise Killed
-
-    return Watched(path, before=before)
-
-
-def test_a_second_job_at_any_moment_leaves_one_whole_result(results, tmp_path):
-    refusals = []
-    for step in itertools.count():
-        folder = LocalFolder(tmp_path / str(step))
-        results.write(folder, "old")
-        before, count = at_step(step, lambda: results.write(folder, "second"))  # noqa: B023
-        try:
-            results.write(Watched(folder.path, before=before), "first")
-        except UserError as error:
-            refusals.append(str(error))
-            assert results.read(folder.path) == "second"
-        winner = results.read(folder.path)
-        assert winner in ("first", "second") and folder.names() == results.names(winner)
-        if next(count) <= step:
-            break
-    assert len(refusals) > 10 and all("Another job" in each for each in refusals)
-
-
-def test_no_model_is_lost_when_the_second_job_dies_too(tmp_path):
+@pytest.mark.parametrize("watch", [Watched, on_an_object_store])
+def test_no_model_is_lost_when_the_second_job_dies_too(watch, tmp_path):
     models, found = Models(), set()
-    for step, fatal in itertools.product(range(0, 48, 3), range(12, 46, 4)):
+    for step, fatal in itertools.product(range(0, 80, 5), range(12, 64, 6)):
         folder = LocalFolder(tmp_path / f"{step}-{fatal}")
         models.write(folder, "old")
 
-        def second(path=folder.path, fatal=fatal):
+        def second(folder=folder, fatal=fatal):
             with suppress(Killed):
-                models.write(dying_at(fatal, path), "second")
+                models.write(dying_at(fatal, folder), "second")
 
         with suppress(UserError):
-            models.write(Watched(folder.path, before=at_step(step, second)[0]), "first")
-        found.add(models.read(folder.path))
+            models.write(watch(folder, at_step(step, second)[0]), "first")
+        found.add(models.read(folder))
     assert found == {"first", "second"}
 
 
@@ -207,7 +110,7 @@ def test_a_reader_that_a_commit_overtakes_gets_one_whole_model(tmp_path):
     for step in range(12):
         models.write(folder := LocalFolder(tmp_path), "old")
         before, _ = at_step(step, lambda: models.write(folder, "new"))
-        files = checked_files(Watched(tmp_path, before=before))
+        files = checked_files(Watched(folder, before))
         found.add(tuple(content for name, content in files.items() if name != "manifest.json"))
     assert found == {(b"old",) * 4, (b"new",) * 4}
 
