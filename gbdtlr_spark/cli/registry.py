@@ -92,8 +92,8 @@ def rollback(path: str, changes: dict[str, Any]) -> None:
 def prune(path: str, keep: int, dry_run: bool, changes: dict[str, Any]) -> None:
     """Delete old versions, and print their names.
 
-    The current version stays, and so do the last N that were added, the last N that were served, and the one
-    that a rollback would serve.
+    The current version stays, and so do the last N that were added, served or published by a stream, and the
+    one that a rollback would serve.
     """
     with session_for(Config().updated(changes), path) as spark:
         registry = Registry(open_output(spark, path))

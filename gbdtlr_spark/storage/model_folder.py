@@ -18,6 +18,7 @@ MANIFEST, RUN, REPORT = "manifest.json", "run.json", "report.html"
 PARAMS, STATE = "metadata/part-00000", "state.npz"  # what a pyspark.ml stage saves
 
 _FILES = (DESCRIPTION, ARRAYS, RUN, REPORT)
+_BY_CONTENT = "id_by_content"  # the id of a model whose manifest lacks this also follows from its record and report
 _VERSION = re.compile(r".*/versions/(undated|\d{4}-\d\d-\d\d)-[0-9a-f]{10}")
 _RESTORE = "Copy the whole model folder again, or train the model again."
 
@@ -56,7 +57,7 @@ def model_files(model: Model, run: Mapping[str, Any], report: str | None = None)
     """Every file of a model folder, the manifest last."""
     files = model_to_files(model) | {RUN: json_bytes(run)} | ({REPORT: report.encode()} if report else {})
     checksums = {name: sha256(content).hexdigest() for name, content in files.items()}
-    return files | {MANIFEST: json_bytes({"format": FORMAT, "sha256": checksums})}
+    return files | {MANIFEST: json_bytes({"format": FORMAT, "sha256": checksums, _BY_CONTENT: True})}
 
 
 def write_model(folder: Folder, files: Mapping[str, bytes], overwrite: bool = False) -> None:
@@ -72,13 +73,17 @@ def read_run(folder: ReadableFolder) -> dict[str, Any]:
 
 
 def model_id(folder: ReadableFolder) -> str:
-    """A short name that copies of a model share, and no other model has."""
+    """A short name that equal models share, whichever run made them, and no other model has."""
     return id_of_files(checked_files(folder, MANIFEST))
 
 
 def id_of_files(files: Mapping[str, bytes]) -> str:
     """The `model_id` of files that have been checked."""
-    return sha256(json_bytes(json.loads(files[MANIFEST])["sha256"])).hexdigest()[:16]
+    manifest = json.loads(files[MANIFEST])
+    checksums = manifest["sha256"]
+    if manifest.get(_BY_CONTENT):
+        checksums = {name: checksums[name] for name in (DESCRIPTION, ARRAYS)}
+    return sha256(json_bytes(checksums)).hexdigest()[:16]
 
 
 def checked_files(folder: ReadableFolder, *names: str) -> dict[str, bytes]:

@@ -1,41 +1,49 @@
+import errno
 import itertools
 import json
-import signal
-import subprocess
-import sys
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 
-import pyarrow as pa
 import pytest
 from click.testing import CliRunner
 
 from gbdtlr_spark.cli.registry import command
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.storage.folder import LocalFolder
-from gbdtlr_spark.storage.model_folder import load_model, model_files, model_id, write_model
+from gbdtlr_spark.storage.model_folder import load_model, model_files, model_id, read_run, write_model
 from gbdtlr_spark.storage.registry import Registry, resolve_model
-from tests.clicks import fit
-from tests.workflows.daily.click_log import QUICK, clicks, day
-
-WRITER = Path(__file__).with_name("registry_writer.py")
+from tests.storage.overlaps import Killed, Watched, at_step, dying_at
+from tests.storage.test_stored import STORED
+from tests.workflows.daily.click_log import day
 
 
 @pytest.fixture(scope="module")
-def fitted(spark):
-    frame = spark.createDataFrame(pa.table(clicks(0, rows=500)).to_pylist())
-    return fit(frame, Config().updated(QUICK | {"data.label": "clicked"}))
+def files_of():
+    """The files of a model whose weights differ by its number, with these facts in its record."""
+    stored = min((STORED / "registry" / "versions").iterdir())
+    model, run = load_model(LocalFolder(stored)), read_run(LocalFolder(stored)) | {"days": [], "run_date": None}
+
+    def files(number, **facts):
+        weights = replace(model.weights, coefficients=model.weights.coefficients * (1 + number / 1000))
+        return model_files(replace(model, weights=weights), run | facts, "<p>A report</p>")
+
+    return files
 
 
 @pytest.fixture
-def model(fitted, tmp_path):
+def model(files_of, tmp_path):
     """Writes a model whose last day has that number."""
 
-    def write(number, parent=None):
-        folder = LocalFolder(tmp_path / f"model{number}")
+    def write(number, parent=None, **facts):
+        folder = LocalFolder(Path(mkdtemp(dir=tmp_path)))
         lineage = {"run_date": None if number is None else str(day(number)), "parent": parent and model_id(parent)}
-        write_model(folder, model_files(fitted.model, fitted.record.as_json() | lineage))
+        write_model(folder, files_of(number or 0, **lineage, **facts))
         return folder
 
     return write
@@ -68,8 +76,23 @@ def test_a_path_means_a_model_or_a_current_version(model, registry, tmp_path):
 
 def test_one_model_is_one_version(model, registry):
     undated = model(None)
-    assert registry.add(undated) == registry.add(undated) == registry.admit(undated, {})
+    assert registry.add(undated) == registry.add(undated)
     assert [(version.last_day, version.status) for version in registry.versions()] == [(None, "unused")]
+    registry.admit(undated, {"passed": True})
+    assert [(version.evidence, version.status) for version in registry.versions()] == [({"passed": True}, "current")]
+
+
+def test_equal_weights_get_one_id_whichever_run_made_them(model, registry):
+    first, rerun = model(1, seconds=3), model(1, seconds=4)
+    assert model_id(first) == model_id(rerun) != model_id(model(2))
+    name = registry.add(first)
+    assert (registry.add(rerun), read_run(registry.model_folder(name))["seconds"]) == (name, 3)
+
+
+def test_the_gate_does_not_serve_again_what_a_person_rolled_back(model, registry):
+    first, second = (registry.admit(model(number), {}) for number in (1, 2))
+    registry.roll_back()
+    assert (registry.admit(model(2), {}), registry.current().name) == (second, first)
 
 
 def test_lineage_leads_back_to_the_trees(model, registry):
@@ -124,42 +147,136 @@ def test_other_folders_and_unknown_versions_are_refused(model, registry):
         registry.promote(name[:-1])
 
 
-def test_a_kill_at_any_write_leaves_a_whole_model_and_the_rerun_finishes(model, tmp_path):
+def copies_of(registry):
+    """For each step, a registry as this one is now."""
+    for step in itertools.count():
+        yield step, Registry(LocalFolder(shutil.copytree(registry.folder.path, Path(f"{registry.folder}-{step}"))))
+
+
+def assert_whole(registry):
+    assert served(registry).startswith(registry.current().name[-10:])
+    for name in registry.names():
+        assert model_id(registry.model_folder(name)).startswith(name[-10:]) and load_model(registry.model_folder(name))
+
+
+def test_a_kill_at_any_step_leaves_a_whole_model_and_the_rerun_finishes(model, registry):
     old, new = model(1), model(2)
-    for writes in itertools.count():
-        registry = Registry(LocalFolder(tmp_path / f"registry{writes}"))
-        registry.admit(old, {})
-        arguments = [sys.executable, WRITER, str(registry.folder), str(new), str(writes)]
-        code = subprocess.run(arguments, check=False).returncode
-        if code == 0:
+    registry.admit(old, {})
+    for step, copy in copies_of(registry):
+        with suppress(Killed):
+            Registry(dying_at(step, copy.folder)).admit(new, {})
             break
-        assert (code, served(registry), len(registry.names())) == (-signal.SIGKILL, model_id(old), 1)
-        registry.admit(new, {})
-        assert (served(registry), len(registry.names())) == (model_id(new), 2)
-    assert writes == len(new.names()) + 1
-    assert served(registry) == model_id(new)
+        assert_whole(copy)
+        name = copy.admit(new, {})
+        assert (served(copy), len(copy.names()), copy.model_folder(name).names()) == (model_id(new), 2, new.names())
+    assert step > 20 and served(copy) == model_id(new)
 
 
-def test_promotions_at_once_lose_no_version_and_the_newest_wins(model, registry):
-    models = [model(number) for number in (1, 3, 2)]
-    writers = [
-        subprocess.Popen(
-            [sys.executable, WRITER, str(registry.folder), str(each), "wait"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
-        for each in [*models, models[1]]
-    ]
-    for writer in writers:  # each has copied its model, and numbered its event from the same empty history
-        assert writer.stdout.readline() == b"ready\n"
-    for writer in writers:
-        writer.communicate(b"go\n")
-    assert [writer.returncode for writer in writers] == [0] * 4
-    assert sorted(version.last_day for version in registry.versions()) == [day(1), day(2), day(3)]
-    assert served(registry) == model_id(models[1])
+def overlapping(registry, first, second):
+    """The registry after each way in which `second` can run whole in the middle of `first`, and the refused jobs."""
+    for step, copy in copies_of(registry):
+        refused = []
+
+        def attempt(job, registry, refused=refused):
+            try:
+                job(registry)
+            except UserError:
+                refused.append(job)
+
+        before, count = at_step(step, partial(attempt, second, copy))
+        attempt(first, Registry(Watched(copy.folder, before)))
+        if next(count) <= step:
+            return
+        assert_whole(copy)
+        yield copy, refused
 
 
-@pytest.mark.parametrize("scheme", ["", "file://"], ids=["without Spark", "through Hadoop"])
+@pytest.mark.parametrize("days", [(2, 3), (3, 2), (3, 3)])
+def test_promotions_at_once_lose_no_version_and_the_newest_wins(model, registry, days):
+    registry.admit(model(1), {})
+    jobs = [partial(Registry.admit, model=model(number, seconds=at), evidence={}) for at, number in enumerate(days)]
+    for after, refused in overlapping(registry, *jobs):
+        assert not refused and after.current().last_day == day(3) and len(after.names()) == len({1, *days})
+
+
+@pytest.mark.parametrize("prune_is_first", [True, False])
+@pytest.mark.parametrize("step", ["promote", "add", "roll_back"])
+def test_a_prune_beside_any_other_job_leaves_every_listed_version_whole(model, registry, step, prune_is_first):
+    models = [model(number) for number in range(3)]
+    oldest, *_ = [registry.admit(each, {}) for each in models]
+    jobs = {
+        "promote": lambda registry: registry.promote(oldest),
+        "add": lambda registry: registry.promote(registry.add(models[0])),
+        "roll_back": lambda registry: [registry.roll_back(), registry.roll_back()],
+    }
+    both, outcomes = [partial(Registry.prune, keep=1), jobs[step]], set()
+    for after, refused in overlapping(registry, *(both if prune_is_first else both[::-1])):
+        assert refused in ([], [jobs[step]])
+        if not refused and step != "roll_back":  # a second rollback may find that the prune came first after all
+            assert after.current().name == oldest
+        outcomes.add(after.current().name == oldest)
+    assert True in outcomes
+
+
+def test_a_pruned_model_that_is_added_again_is_new(model, registry):
+    names = [registry.add(model(number)) for number in range(3)]
+    assert registry.prune(2) == names[:1]
+    assert (registry.add(model(0)), registry.prune(2)) == (names[0], names[1:2])
+    assert_whole(registry.promote(names[0]) or registry)
+
+
+def test_prune_frees_a_full_disk(model, registry, monkeypatch):
+    names = [registry.admit(model(number), {}) for number in range(4)]
+
+    def used():
+        files = [path for path in registry.folder.path.rglob("*") if path.is_file()]
+        return len(files), sum(path.stat().st_size for path in files)
+
+    def fsync(file, room=used()):  # noqa: B008
+        if any(now > limit for now, limit in zip(used(), room, strict=True)):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert (registry.prune(1), (registry.folder / "versions").names()) == (names[:2], names[2:])
+
+
+def test_a_streams_versions_are_served_only_while_their_base_is_gated(model, files_of, registry):
+    base = registry.admit(model(1), {})
+    streamed = registry.publish(files_of(100), base, {"rows": 5})
+    current = registry.current()
+    assert (current.name, current.parent, current.last_day, current.trees_day) == (streamed, base, day(1), day(1))
+    assert (registry.gated().name, registry.served_before(day(9)), registry.published(base)) == (base, base, [streamed])
+    jobs = [lambda each: each.publish(files_of(101), base, {}), partial(Registry.admit, model=model(2), evidence={})]
+    for after, refused in overlapping(registry, *jobs):
+        assert not refused and after.current() == after.gated() and after.current().last_day == day(2)
+
+
+def test_a_rollback_withdraws_a_streams_versions_until_the_next_promotion(model, files_of, registry):
+    first, base = (registry.admit(model(number), {}) for number in (1, 2))
+    for number in (100, 101):
+        registry.publish(files_of(number), base, {})
+    assert (registry.roll_back(), registry.publish(files_of(102), base, {})) == (base, None)
+    registry.prune_published(1)
+    assert registry.current().name == base
+    registry.promote(base)
+    assert registry.publish(files_of(103), base, {}) == registry.current().name != base
+    assert [registry.roll_back(), registry.roll_back()] == [base, first]
+
+
+def test_a_stream_prunes_only_its_own_versions_and_its_log_stays_short(model, files_of, registry):
+    gated = [registry.admit(model(number), {}) for number in range(3)]
+    pinned = registry.publish(files_of(99), gated[-1], {})
+    registry.promote(pinned)
+    for number in range(100, 110):
+        last = registry.publish(files_of(number), pinned, {})
+        registry.prune_published(2)
+    assert registry.names()[:4] == [*gated, pinned] and registry.current().name == last
+    assert (len((registry.folder / "versions").names()), len((registry.folder / "events").names())) == (6, 7)
+    assert registry.prune(3) == gated[:1]
+    assert_whole(registry)
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"], ids=["path", "URI"])
 def test_the_command_adds_promotes_lists_and_rolls_back(model, registry, scheme):
     def run(step, *arguments):
         path = f"{scheme}{registry.folder}"

@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
 from enum import Enum
 from functools import cached_property
@@ -22,9 +22,11 @@ class Action(str, Enum):
     PROMOTED = "promoted"  # served, whatever its age
     WITHDRAWN = "withdrawn"  # no longer served; the version before it is
     PRUNED = "pruned"  # its files are deleted, unless it had meanwhile become current
+    PUBLISHED = "published"  # listed by a stream, and served as long as the version that it builds on is the gated one
 
 
-_EVENT_NAME = re.compile(rf"(\d+)\.({'|'.join(Action)})\.([\w-]+)\.[0-9a-f]+\.json")
+_LISTING = (Action.ADDED, Action.PASSED, Action.PUBLISHED)
+_EVENT_NAME = re.compile(rf"(\d+)\.({'|'.join(Action)})\.([\w-]+)(?:\.on-([\w-]+))?\.[0-9a-f]+\.json")
 
 
 @dataclass(frozen=True, order=True)
@@ -35,6 +37,37 @@ class Event:
     file_name: str
     action: Action
     version: str
+    base: str | None  # in a stream's events: the gated version that it builds on
+
+
+@dataclass
+class _State:
+    served: list[str] = field(default_factory=list)  # by the gate or a person
+    pruned: set[str] = field(default_factory=set)
+    streamed: str | None = None  # the published version that is served in place of the last of those
+    is_stream_withdrawn: bool = False
+
+    def apply(self, event: Event) -> None:
+        name, gated = event.version, self.served[-1] if self.served else None
+        others = [each for each in self.served if each != name]
+        if event.action is Action.PRUNED:
+            if name not in (gated, self.streamed):
+                self.served = others
+                self.pruned.add(name)
+        elif event.action is Action.WITHDRAWN and event.base:
+            if event.base == gated:
+                self.streamed, self.is_stream_withdrawn = None, True
+        elif event.action is Action.WITHDRAWN:
+            self.served = others or self.served
+            if name == gated:
+                self.streamed, self.is_stream_withdrawn = None, False
+        else:
+            self.pruned.discard(name)
+            if event.action is Action.PUBLISHED and event.base == gated and not self.is_stream_withdrawn:
+                self.streamed = name
+            elif event.action is Action.PROMOTED or (event.action is Action.PASSED and not _is_older(name, gated)):
+                self.served = [*others, name]
+                self.streamed, self.is_stream_withdrawn = None, False
 
 
 def last_day_of(version: str) -> date | None:
@@ -53,66 +86,88 @@ class History:
     def read(cls, registry: ReadableFolder) -> "History":
         folder = registry / "events"
         matches = filter(None, map(_EVENT_NAME.fullmatch, folder.names()))
-        return cls(folder, sorted(Event(int(m[1]), m[0], Action(m[2]), m[3]) for m in matches))
+        return cls(folder, sorted(Event(int(m[1]), m[0], Action(m[2]), m[3], m[4]) for m in matches))
 
-    def append(self, registry: Folder, action: Action, version: str, details: dict[str, Any] | None = None) -> None:
+    def append(
+        self,
+        registry: Folder,
+        action: Action,
+        version: str,
+        details: dict[str, Any] | None = None,
+        base: str | None = None,
+    ) -> None:
         """Numbers order events without trusting clocks. Two writers may pick one number, never one name."""
         number = self.events[-1].number + 1 if self.events else 1
+        subject = f"{version}.on-{base}" if base else version
+        name = f"{number:06d}.{action.value}.{subject}.{uuid.uuid4().hex[:16]}.json"
         content = {"time": datetime.now(timezone.utc).isoformat(timespec="seconds"), **(details or {})}
-        name = f"{number:06d}.{action.value}.{version}.{uuid.uuid4().hex[:16]}.json"
-        (registry / "events").write(name, json.dumps(content, indent=2).encode())
+        # An empty file takes no block, so that a full disk can be pruned.
+        (registry / "events").write(name, b"" if action is Action.PRUNED else json.dumps(content, indent=2).encode())
 
     def details(self, event: Event) -> dict[str, Any]:
         try:
-            return json.loads(self.folder.read(event.file_name))
+            return json.loads(self.folder.read(event.file_name) if event.action is not Action.PRUNED else b"{}")
+        except FileNotFoundError:  # a stream has pruned the version since the events were listed
+            return {}
         except ValueError:
             raise UserError(
                 f"The registry's event {self.folder}/{event.file_name} is damaged. Restore it from a backup."
             ) from None
 
-    def first_events(self) -> dict[str, Event]:
-        """Each version, oldest first, with the event that listed it."""
-        first: dict[str, Event] = {}
+    def listings(self) -> dict[str, Event]:
+        """Each version, with the last event that listed it, in the order of those events."""
+        found: dict[str, Event] = {}
         for event in self.events:
-            first.setdefault(event.version, event)
-        return first
+            if event.action in _LISTING or event.version not in found:
+                found.pop(event.version, None)
+                found[event.version] = event
+        return found
 
     def served(self) -> list[str]:
-        """The versions that were served and not withdrawn. The last is current; a rollback steps back one."""
-        return list(self._replayed[0])
+        """The versions that the gate or a person had served, and that were not withdrawn. A rollback steps back one."""
+        return list(self._state.served)
 
-    def pruned(self) -> set[str]:
-        return set(self._replayed[1])
-
-    def kept(self) -> list[str]:
-        """The versions that were not pruned, oldest first."""
-        return [name for name in self.first_events() if name not in self._replayed[1]]
-
-    @cached_property
-    def _replayed(self) -> tuple[list[str], set[str]]:
-        served, pruned = list[str](), set[str]()
-        for event in self.events:
-            others = [version for version in served if version != event.version]
-            if event.action is Action.PRUNED:
-                if [event.version] != served[-1:]:
-                    served, pruned = others, pruned | {event.version}
-            elif event.action is Action.WITHDRAWN:
-                served = others or served
-            else:
-                pruned.discard(event.version)
-                if event.action is Action.PROMOTED or (
-                    event.action is Action.PASSED and not (served and _is_older(event.version, served[-1]))
-                ):
-                    served = [*others, event.version]
-        return served, pruned
+    def gated(self) -> str | None:
+        return self._state.served[-1] if self._state.served else None
 
     def current(self) -> str | None:
-        served = self.served()
-        return served[-1] if served else None
+        return self._state.streamed or self.gated()
+
+    def is_open_to_stream(self, base: str) -> bool:
+        return base == self.gated() and not self._state.is_stream_withdrawn
+
+    def is_withdrawn(self, version: str) -> bool:
+        return version in self._withdrawn and version not in self._state.served
+
+    def pruned(self) -> set[str]:
+        return set(self._state.pruned)
+
+    def kept(self) -> list[str]:
+        """The versions that were not pruned, in the order of arrival."""
+        return [name for name in self.listings() if name not in self._state.pruned]
+
+    def stream_events(self) -> dict[str, list[Event]]:
+        """The events of each version that only a stream has listed, and that no person has promoted."""
+        events: dict[str, list[Event]] = {}
+        for event in self.events:
+            events.setdefault(event.version, []).append(event)
+        gating = (Action.ADDED, Action.PASSED, Action.PROMOTED)
+        return {name: own for name, own in events.items() if not any(each.action in gating for each in own)}
+
+    @cached_property
+    def _withdrawn(self) -> set[str]:
+        return {event.version for event in self.events if event.action is Action.WITHDRAWN}
+
+    @cached_property
+    def _state(self) -> _State:
+        state = _State()
+        for event in self.events:
+            state.apply(event)
+        return state
 
 
-def _is_older(version: str, other: str) -> bool:
-    return (last_day_of(version) or date.min) < (last_day_of(other) or date.min)
+def _is_older(version: str, other: str | None) -> bool:
+    return other is not None and (last_day_of(version) or date.min) < (last_day_of(other) or date.min)
 
 
 def resolve_model(folder: ReadableFolder) -> ReadableFolder:
