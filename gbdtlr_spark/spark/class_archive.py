@@ -39,9 +39,9 @@ class ClassArchive:
         using = ["-XX:+VerifySharedSpaces", f'"-XX:SharedArchiveFile={archive}"'] if archive.exists() else []
         return [f'"-XX:DumpLoadedClassList={self.loaded}"', *using]
 
-    def started(self, jvm: Any, heap: str) -> None:
+    def started(self, jvm: Any, heap_options: list[str]) -> None:
         home, path, mode = map(jvm.System.getProperty, ("java.home", "java.class.path", "java.vm.info"))
-        self._java = (f"{home}/bin/java", f"-Xmx{heap}", "-XX:+UseParallelGC", "-cp", path)
+        self._java = (f"{home}/bin/java", *heap_options, "-cp", path)
         if "sharing" not in mode and (self.folder / "classes.jsa").exists():
             with suppress(OSError):
                 (self.folder / "classes.jsa").unlink()

@@ -15,9 +15,9 @@ from gbdtlr_spark.spark.class_archive import ClassArchive
 
 _NEEDS_JAVA = "Install Java 17 or 21, and put it on PATH or set JAVA_HOME."
 _OPTIONS = "spark.driver.extraJavaOptions"
+_JAVA_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
 _LOCAL_JVM = [
     "-XX:+IgnoreUnrecognizedVMOptions",
-    "-XX:+UseParallelGC",
     "-Xmn512m",  # with huge pages, this spares the kernel from handing out gigabytes a few kilobytes at a time
     "-XX:InitialRAMPercentage=10",
     "-XX:MetaspaceSize=256m",  # or loading Spark's classes sets off full collections
@@ -38,7 +38,7 @@ def launch(wanted: dict[str, str]) -> dict[str, str]:
     _check_spark_home(__version__)
     java, archive = _checked_java(__version__), None
     if wanted.get("spark.master", "local").startswith("local"):
-        is_ours, wanted = _OPTIONS not in wanted and SparkContext._gateway is None, _local_mode() | wanted
+        is_ours, wanted = _OPTIONS not in wanted and SparkContext._gateway is None, _local_mode(wanted) | wanted
         if is_ours and os.name == "posix":
             archive = ClassArchive(java, wanted.get("spark.driver.extraClassPath"), *_class_path())
             wanted[_OPTIONS] = " ".join([wanted[_OPTIONS], *archive.options()])
@@ -49,7 +49,7 @@ def launch(wanted: dict[str, str]) -> dict[str, str]:
         SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stderr": writing}))
         os.close(writing)
     if archive:
-        archive.started(SparkContext._jvm, wanted["spark.driver.memory"])
+        archive.started(SparkContext._jvm, [f"-Xmx{wanted['spark.driver.memory']}", *_collector(wanted)])
     return wanted
 
 
@@ -66,14 +66,20 @@ def _relay(lines: Iterable[str]) -> None:
     sys.stderr.writelines(line for line in lines if not line.startswith("WARNING: Using incubator modules"))
 
 
-def _local_mode() -> dict[str, str]:
+def _collector(wanted: dict[str, str]) -> list[str]:
+    """The quickest for a short job, unless the user has chosen one: a JVM refuses to start with two."""
+    given = [*(os.environ.get(name, "") for name in _JAVA_VARIABLES), wanted.get("spark.driver.defaultJavaOptions", "")]
+    return [] if re.search(r"-XX:\+Use\w+GC\b", " ".join(given)) else ["-XX:+UseParallelGC"]
+
+
+def _local_mode(wanted: dict[str, str]) -> dict[str, str]:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     log_settings = Path(__file__).with_name("log4j2.properties").as_uri()
     return {
         "spark.master": "local[*]",
         "spark.driver.memory": f"{max(1024, int(half_of_memory_gb() * 700))}m",
-        _OPTIONS: " ".join([f"-Dlog4j2.configurationFile={log_settings}", *_LOCAL_JVM]),
+        _OPTIONS: " ".join([f"-Dlog4j2.configurationFile={log_settings}", *_collector(wanted), *_LOCAL_JVM]),
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": str(os.cpu_count()),
         # Nothing crosses a network, and the trees' hundreds of small jobs would each pay for this.

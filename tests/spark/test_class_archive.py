@@ -1,4 +1,4 @@
-"""A damaged or unwritable class-data archive does no harm."""
+"""A damaged or unwritable class-data archive does no harm, and nor do the user's own options for the JVM."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ import atexit, pyspark
 launch({"spark.driver.memory": "1g"})
 print(pyspark.SparkContext._jvm.System.getProperty("java.vm.info"))
 """
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cache folder is moved by XDG_CACHE_HOME")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache")]
 
 
 def start(cache, then="atexit._clear()"):
@@ -37,6 +37,7 @@ def test_an_archive_is_made_after_a_start_and_is_dropped_once_damaged(tmp_path):
     assert "mixed mode" in start(tmp_path) and not archive.exists()
 
 
-def test_a_cache_folder_that_cannot_be_made_is_done_without(tmp_path):
+def test_a_cache_folder_that_cannot_be_made_is_done_without_and_the_users_collector_stands(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:+UseG1GC")
     (tmp_path / "file").touch()
     assert "mixed mode" in start(tmp_path / "file")
