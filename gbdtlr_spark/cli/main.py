@@ -7,12 +7,13 @@ import time
 import traceback
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib import import_module
 
 import click
 
 from gbdtlr_spark import __version__
+from gbdtlr_spark.cli.terminal import VisibleStream, visible
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.spark.errors import cause_of
@@ -59,32 +60,36 @@ class _Elapsed(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno < logging.WARNING else "Warning: "
-        return f"[{record.created - self.started:5.0f}s] {level}{record.getMessage()}"
+        return f"[{record.created - self.started:5.0f}s] {level}{visible(record.getMessage())}"
 
 
 def _handler() -> logging.Handler:
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         return logging.StreamHandler()
+    from rich.console import Console
+
     from gbdtlr_spark.cli.progress_bar import BarHandler
 
-    return BarHandler()
+    return BarHandler(Console(file=sys.stderr))  # the stream itself, since the bar is drawn with codes
 
 
 @contextmanager
-def _logging() -> Iterator[None]:
-    """A notebook that calls `main` gets its own logging back."""
+def _terminal() -> Iterator[None]:
+    """A notebook that calls `main` gets its own logging and streams back."""
     handler, before = _handler(), (log.handlers, log.propagate, log.level)
     handler.setFormatter(_Elapsed())
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     try:
-        yield
+        with redirect_stdout(VisibleStream(sys.stdout)), redirect_stderr(VisibleStream(sys.stderr)):
+            yield
+            handler.flush()
     finally:
         log.handlers, log.propagate, level = before
         log.setLevel(level)
 
 
-@_logging()
+@_terminal()
 def main(arguments: Sequence[str] | None = None) -> None:
     warnings.filterwarnings("ignore", module="pyspark")
     warnings.filterwarnings("ignore", message="PySpark does not yet fully support pandas")  # rows travel as Arrow

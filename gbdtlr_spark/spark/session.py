@@ -18,9 +18,11 @@ from gbdtlr_spark.storage.folder import local_path
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_NANOSECONDS = "spark.sql.legacy.parquet.nanosAsLong"  # or Spark refuses the timestamps that pandas writes
-_SQL = {
-    _NANOSECONDS: "true",
+_NEEDED = {
+    "spark.sql.legacy.parquet.nanosAsLong": "true",  # or Spark refuses the timestamps that pandas writes
+    "spark.sql.variable.substitute": "false",  # or `${...}` in a table's or a column's name is expanded
+}
+_SQL = _NEEDED | {
     # It makes one method of a wide row's expressions, which is too long for the JVM to compile well, or at all.
     "spark.sql.codegen.wholeStage": "false",
 }
@@ -50,10 +52,11 @@ def open_session(config: Config) -> Iterator["SparkSession"]:
             closing.callback(spark.stop)
         else:  # a notebook's, which is not ours to stop or to change for good
             _warn_ignored([key for key in wanted if spark.conf.get(key, None) != wanted[key]], "on that session")
-            with suppress(PySparkException):  # a platform may lock the setting
-                before = str(spark.conf.get(_NANOSECONDS))
-                spark.conf.set(_NANOSECONDS, "true")
-                closing.callback(spark.conf.set, _NANOSECONDS, before)
+            for key, value in _NEEDED.items():
+                with suppress(PySparkException):  # a platform may lock the setting
+                    before = str(spark.conf.get(key))
+                    spark.conf.set(key, value)
+                    closing.callback(spark.conf.set, key, before)
         for noisy in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
             logging.getLogger(noisy).setLevel(logging.CRITICAL)
         closing.callback(finish_progress)
