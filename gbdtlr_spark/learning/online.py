@@ -8,8 +8,7 @@ from gbdtlr_spark.learning.examples import Examples
 from gbdtlr_spark.learning.plan import Plan, Survey
 from gbdtlr_spark.learning.posterior import Posterior
 from gbdtlr_spark.learning.witnesses import RowHasher
-from gbdtlr_spark.linear.block import Block
-from gbdtlr_spark.linear.objective import INTERCEPT, LocalObjective
+from gbdtlr_spark.linear.objective import INTERCEPT
 from gbdtlr_spark.model.learning_state import LearningState
 from gbdtlr_spark.model.training_only import as_trained
 from gbdtlr_spark.model.value import Model
@@ -17,6 +16,7 @@ from gbdtlr_spark.values.columns import name_key
 from gbdtlr_spark.values.rows import Rows
 
 _LEAST_CAPACITY = 200_000  # hashed weights
+_SHORTEST_PERIOD = 1_000  # rows
 _KEPT_SHARE = 0.9  # of the capacity, so that eviction, which looks at every weight, is rare
 
 
@@ -32,28 +32,29 @@ class OnlineModel:
         settings = stored.settings.get("refresh", {})
         if "memory" in settings:
             self.posterior.rates[:] = -np.log(max(settings["memory"], 1e-300))
+            stored = replace(stored, learning=replace(stored.learning, damping=LearningState.damping))
         usual = stored.learning.capacity or max(2 * self.posterior.hashed_count, _LEAST_CAPACITY)
         self._capacity = settings.get("max_weights", usual)
-        self.state = replace(stored.learning, rates=self.posterior.rates.tolist(), capacity=usual)
+        # Where no rows were held out: at a rate of 20%, the intercept's precision is about 15% of the rows.
+        guess = float(stored.weights.precision[:1].sum()) / stored.learning.row_weight
+        period_rows = stored.learning.period_rows or max(guess, _SHORTEST_PERIOD)
+        self.state = replace(stored.learning, capacity=usual, period_rows=period_rows)
 
     def margins(self, rows: Rows) -> np.ndarray:
         """By the weights as they are now, for rows that have their training-only columns."""
         block = self.trained.layout.block(rows, np.zeros(len(rows)), np.ones(len(rows)))
-        return _renumbered(block).margins(self.posterior.means(block.columns))
+        return self.posterior.margins(block)
 
     def plan(self, examples: Examples, are_new: bool = False) -> Plan:
         return Plan.of(self.state, Survey.of(examples, self.state, self.hasher), are_new)
 
     def learn(self, examples: Examples, plan: Plan, rows: int) -> int:
         """Learn what `plan.to_learn` gave, in this process. `rows` of them are new. Returns the passes."""
-        passes, periods = 0, 0.0
+        passes = 0
         for step in plan.steps(rows):
             some = step.of(examples)
-            periods += step.periods
-            if len(some):
-                block = self.trained.layout.block(some.rows, some.labels, some.weights)
-                passes += self.posterior.learn(LocalObjective(_renumbered(block)), block.columns, periods, len(some))
-                periods = 0.0
+            self.posterior.wait(step.periods)
+            passes += self.posterior.learn_block(self.trained.layout.block(some.rows, some.labels, some.weights))
         self.finish(plan, rows)
         return passes
 
@@ -68,13 +69,8 @@ class OnlineModel:
         weights, idle = self.posterior.weights()
         if self.stored.intercept_shift:
             weights.coefficients[INTERCEPT] += self.stored.intercept_shift
-        state = replace(self.state, idle=idle, rates=self.stored.learning.rates)
+        state = replace(self.state, idle=idle, damping=self.stored.learning.damping)
         return replace(self.stored, weights=weights, learning=state)
-
-
-def _renumbered(block: Block) -> Block:
-    """For coefficients that have a line for each of the block's own columns."""
-    return replace(block, columns=np.arange(len(block.columns)))
 
 
 def _training_only_columns(model: Model) -> np.ndarray | None:

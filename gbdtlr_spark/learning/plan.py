@@ -1,18 +1,15 @@
 """What a batch of rows is like, and from that, which of them to learn, with what weights and in what steps."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
 from gbdtlr_spark.learning.delays import Delays
 from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.steps import Step, steps_for
 from gbdtlr_spark.learning.witnesses import RowHasher, Sightings
 from gbdtlr_spark.linear.loss import predictions
 from gbdtlr_spark.model.learning_state import LearningState
-
-STEPS_PER_PERIOD = 64  # of the shortest length
-_MOST_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -44,19 +41,6 @@ class Survey:
             float(np.fmax(self.last_conversion, other.last_conversion)),
             self.sightings.merge(other.sightings),
         )
-
-
-@dataclass(frozen=True)
-class Step:
-    """The rows after `start` and up to `end`. Those without a time belong to the last step."""
-
-    start: float
-    end: float
-    periods: float  # that pass since the step before
-
-    def of(self, examples: Examples) -> Examples:
-        times = np.nan_to_num(examples.times, nan=np.inf)
-        return examples.where((times > self.start) & (times <= self.end))
 
 
 @dataclass(frozen=True)
@@ -92,28 +76,12 @@ class Plan:
         return replace(examples, weights=weights).where((weights > 0) & ~was_positive)
 
     def steps(self, rows: int) -> list[Step]:
-        """Where weights drift, the order of the rows matters: the latest steps are short, and earlier ones longer."""
-        state, survey = self.state, self.survey
-        if np.isnan(survey.first):
-            return [Step(-np.inf, np.inf, rows * state.pace / self._period(rows))]
-        known = survey.first if state.learned_until is None else state.learned_until
-        period = self._period(rows)
-        backs = period / STEPS_PER_PERIOD * (2.0 ** np.arange(_MOST_STEPS - 1, 0, -1) - 1)
-        cuts = [cut for cut in survey.last - backs if any(state.rates) and cut >= max(survey.first, known)]
-        elapsed = np.diff([known, *cuts, max(survey.last, known)]) / period
-        bounds = pairwise([-np.inf, *cuts, np.inf])
-        return [Step(start, end, float(periods)) for (start, end), periods in zip(bounds, elapsed, strict=True)]
+        return steps_for(self.state, self.survey.first, self.survey.last, rows)
 
     def after(self, rows: int) -> LearningState:
         """The state once so many new rows have been learned."""
-        state = self.survey.sightings.remembered(self.state)
-        state = replace(state, rows=state.rows + rows, period=self._period(rows))
+        state = replace(self.survey.sightings.remembered(self.state), rows=self.state.rows + rows)
         if not np.isnan(self.survey.last):
             known = -np.inf if state.learned_until is None else state.learned_until
             state = replace(state, learned_until=max(self.survey.last, known))
         return replace(state, labels_until=delays.cutoff) if (delays := self.delays) else state
-
-    def _period(self, rows: int) -> float:
-        """A model that held out no rows, or is of an older format, takes the length of its first batch."""
-        span = self.survey.last - self.survey.first
-        return self.state.period or (span if span > 0 else max(rows, 1) * self.state.pace)

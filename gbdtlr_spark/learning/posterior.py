@@ -9,19 +9,21 @@ A weight's prior precision λ is its L2 strength, and h is the diagonal of the H
 Only the weights that occur in the batch are touched. Step 2 sees an objective, so the rows may be anywhere.
 """
 
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.gradient_sum import GradientAggregator
-from gbdtlr_spark.linear.objective import INTERCEPT, Objective, Penalty
+from gbdtlr_spark.linear.objective import INTERCEPT, LocalObjective, Objective, Penalty
 from gbdtlr_spark.linear.solver import Problem, solve
 from gbdtlr_spark.model.value import Model, Weights
 
 INTERCEPT_RATE, DENSE_RATE, HASHED_RATE = range(3)  # the places in `LearningState.rates`
 
 _WEAKEST_PRIOR = 0.1  # in observations. Without a penalty, one row could send a new id's weight anywhere
+_DENSE_ROOM = 16  # prior variances. Under drift, training penalises bins and leaves hard, just where they must move
 _FROZEN = 1e12
 _TOLERANCE = 0.01  # of the decrease that the first step predicts
 _MOST_PASSES = 30
@@ -91,20 +93,36 @@ class Posterior:
         slots = self._slot_of[columns]
         return np.where(slots[:, None] < 0, 0.0, self._slots.means.take(slots, axis=0))
 
-    def learn(
-        self, objective: Objective, columns: np.ndarray, periods: float, rows: int, sample: Block | None = None
-    ) -> int:
-        """One step, `periods` after the last one, on rows that use these rising columns. Returns its passes."""
+    def margins(self, block: Block) -> np.ndarray:
+        return block.matrix @ self.means(block.columns)
+
+    def copy(self) -> "Posterior":
+        other = copy(self)
+        other._slots, other._slot_of = deepcopy(self._slots), self._slot_of.copy()
+        return other
+
+    def wait(self, periods: float) -> None:
+        """Let time pass. Each weight's variance catches up when it is next used."""
+        self._clock += periods
+
+    def learn_block(self, block: Block) -> int:
+        """`learn`, for rows in this process."""
+        if not len(block):
+            return 0
+        objective = LocalObjective(replace(block, columns=np.arange(len(block.columns))))
+        return self.learn(objective, block.columns, len(block))
+
+    def learn(self, objective: Objective, columns: np.ndarray, rows: int) -> int:
+        """One step, on rows that use these rising columns, and all before the buckets. Returns its passes."""
         slots, table = self._placed(columns), self._slots
-        evidence = self._drifted(slots, self._clock + periods)
+        evidence = self._drifted(slots)
         precision = evidence + table.prior[slots, None]
         precision[: self._dense] += (self._overlap - 1) * evidence[: self._dense]
         if self._frozen is not None:
             precision[np.isin(columns, self._frozen)] = _FROZEN
         step = _Step(objective, table.means.take(slots, axis=0))
-        means, hessian = step.solved(precision, self.model.regularization.l1, sample)
+        means, hessian = step.solved(precision, self.model.regularization.l1)
 
-        self._clock += periods
         self._rows += rows
         table.means[slots] = means
         table.evidence[slots] = evidence + hessian
@@ -129,25 +147,27 @@ class Posterior:
         """All weights as they are now, and the rows since each hashed one of them occurred."""
         table = self._slots
         slots = np.argsort(table.columns[: self._count], kind="stable")
-        weights = Weights.nonzero(table.columns[slots], table.means[slots], self._drifted(slots, self._clock))
+        weights = Weights.nonzero(table.columns[slots], table.means[slots], self._drifted(slots))
         zeroed = np.union1d(weights.zeroed, self.model.weights.zeroed[self._slot_of[self.model.weights.zeroed] < 0])
         hashed = self._slot_of[weights.columns[weights.columns >= self._dense]]
         return replace(weights, zeroed=zeroed), (self._rows - table.rows[hashed]).astype(np.float32)
 
-    def _drifted(self, slots: np.ndarray, clock: float) -> np.ndarray:
-        """h at that time, for slots that start with all those before the buckets."""
-        table = self._slots
+    def _drifted(self, slots: np.ndarray) -> np.ndarray:
+        """h as it is now, for slots that start with all those before the buckets."""
+        table, dense = self._slots, self._dense
         evidence = table.evidence.take(slots, axis=0)
-        if not self.rates.any():
-            return evidence
-        exponents = table.clocks[slots] - clock
-        exponents[INTERCEPT] *= self.rates[INTERCEPT_RATE]
-        exponents[INTERCEPT + 1 : self._dense] *= self.rates[DENSE_RATE]
-        exponents[self._dense :] *= self.rates[HASHED_RATE]
-        lost = -np.expm1(exponents)[:, None]
-        firmness = evidence / table.prior[slots, None]
-        firmness[: self._dense] *= self._overlap
-        return (1 - lost) * evidence / (1 + lost * firmness)
+        prior = table.prior[slots, None]
+        elapsed = self._clock - table.clocks[slots, None]
+        for some, rate, factor, room in (
+            (slice(INTERCEPT, INTERCEPT + 1), self.rates[INTERCEPT_RATE], self._overlap, 1),
+            (slice(INTERCEPT + 1, dense), self.rates[DENSE_RATE], self._overlap, _DENSE_ROOM),
+            (slice(dense, None), self.rates[HASHED_RATE], 1, 1),
+        ):
+            if rate:
+                variance = 1 / (prior[some] + factor * evidence[some])
+                variance -= (room / prior[some] - variance) * np.expm1(-rate / room * elapsed[some])
+                evidence[some] = (1 / variance - prior[some]) / factor
+        return evidence
 
     def _placed(self, columns: np.ndarray) -> np.ndarray:
         """The columns' slots. A new column gets one, with the prior's mean and variance."""
@@ -181,7 +201,7 @@ class _Step:
         self.passes += 1
         return self._objective(coefficients, with_hessian)
 
-    def solved(self, precision: np.ndarray, l1: float, sample: Block | None) -> tuple[np.ndarray, np.ndarray]:
+    def solved(self, precision: np.ndarray, l1: float) -> tuple[np.ndarray, np.ndarray]:
         """The new means, and the diagonal of the batch's Hessian there."""
         first, centre = self._first, self._start
         if l1:  # it has pulled the weights in once already. Undo that, or every step would pull again
@@ -191,7 +211,7 @@ class _Step:
         # A small batch can lower its loss by very little, so a tolerance relative to the loss would ignore it.
         decrease = float(np.sum(np.square(first.gradient) / (precision + first.hessian)))
         tolerance = _TOLERANCE * min(decrease / max(first.loss, 1e-300), _TOLERANCE)
-        means = solve(Problem(self, penalty, sample), self._start, tolerance=tolerance, max_passes=_MOST_PASSES)
+        means = solve(Problem(self, penalty), self._start, tolerance=tolerance, max_passes=_MOST_PASSES)
         hessian = self(means.coefficients, True).hessian
         assert hessian is not None
         return means.coefficients, hessian

@@ -6,6 +6,7 @@ import numpy as np
 
 from gbdtlr_spark.learning.delays import Delays
 from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.rates import with_rates
 from gbdtlr_spark.learning.witnesses import RowHasher, Sightings
 from gbdtlr_spark.model.learning_state import LearningState
 from gbdtlr_spark.model.value import Model
@@ -27,7 +28,7 @@ def starting_state(
     """`model.learning`, completed from a sample of the `held_rows` rows that were held out, in their order.
 
     `model` was fitted without them, and reads its training-only columns. Its state has `time_column`, `learned_until`,
-    `rows` and `row_weight`, as of all rows. Rows in no meaningful order show no drift, so their rates are zero.
+    `rows` and `row_weight`, as of all rows. Rows in no meaningful order show no drift, so they keep the default rates.
     `were_learned` says whether the final model has learned the held-out rows.
     """
     state = replace(model.learning, trained_until=model.learning.learned_until)
@@ -38,11 +39,11 @@ def starting_state(
     held = Examples(rows, labels, weights, nothing if times is None else times, nothing)
     sightings = Sightings.of(state, RowHasher(replace(model, learning=state))(held), held.times)
     state = sightings.remembered(state, is_training=True) if were_learned else state
-    period = held_rows if times is None else _duration(times)
-    return replace(state, period=period, pace=period / held_rows) if period else state
+    state = replace(state, period_rows=float(held_rows), period_time=None if times is None else _duration(times))
+    return with_rates(replace(model, learning=state), held) if is_ordered else state
 
 
-def _duration(times: np.ndarray) -> float:
+def _duration(times: np.ndarray) -> float | None:
     """Times that are whole days last a day longer than from the first to the last."""
     distinct = np.unique(times[np.isfinite(times)])
-    return float(np.ptp(distinct) * len(distinct) / (len(distinct) - 1)) if len(distinct) > 1 else 0.0
+    return float(np.ptp(distinct) * len(distinct) / (len(distinct) - 1)) if len(distinct) > 1 else None

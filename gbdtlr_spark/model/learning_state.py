@@ -10,7 +10,7 @@ import numpy as np
 class LearningState:
     """Each field is an array or a JSON value, and its default is what a model of an older format gets.
 
-    The model's clock counts in the units of its time column, as `read_order` gives them. Without one it counts rows.
+    Times are in the units of the time column, as `read_order` gives them.
     """
 
     time_column: str | None = None  # the input column that put the training rows in order, if a time did
@@ -19,10 +19,11 @@ class LearningState:
     rows: float = 0.0  # the rows learned
     row_weight: float = 1.0  # what one observation weighs
 
-    # How fast the weights drift: see `learning/posterior.py`.
-    period: float | None = None  # on the clock: how long the held-out rows lasted
-    pace: float = 1.0  # how far the clock moves for a row that has no time
-    rates: Sequence[float] = (0.0, 0.0, 0.0)  # for each period: of the intercept, of bins and leaves, and of ids
+    # How fast the weights drift, for each period: see `learning/posterior.py`. The held-out rows were one period.
+    period_time: float | None = None
+    period_rows: float | None = None
+    rates: Sequence[float] = (0.003, 0.0, 0.0)  # of the intercept, of bins and leaves, and of ids and crosses
+    damping: Sequence[float] = (1.0, 1.0, 1.0)  # of those rates, for batches of each of `steps.LENGTHS`
 
     # Which ids to evict.
     capacity: int | None = None  # the most hashed weights to keep

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.learning.examples import Examples, Targets
-from gbdtlr_spark.learning.plan import Plan, Step, Survey
+from gbdtlr_spark.learning.plan import Plan, Survey
+from gbdtlr_spark.learning.steps import Step
 from gbdtlr_spark.learning.witnesses import RowHasher
 from gbdtlr_spark.linear.block import BLOCK_ENTRIES, Block
 from gbdtlr_spark.linear.loss import predictions

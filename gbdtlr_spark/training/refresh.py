@@ -153,16 +153,15 @@ class NewRows:
         if self.local is not None:
             examples = Examples.joined([lesson.to_learn(batch) for batch in self.local])
             return online.learn(examples, self.plan, self.tally.rows)
-        passes, periods = 0, 0.0
+        passes = 0
         for step in self.plan.steps(self.tally.rows):
-            periods += step.periods
+            online.posterior.wait(step.periods)
             with ExitStack() as caches:
                 blocks = caches.enter_context(self.batches.map(partial(blocks_of, lesson, step, layout)).cached())
                 if rows := blocks.map(partial(map, len)).reduce(add):
                     used = used_columns(blocks, layout.width)
                     objective = DistributedObjective(blocks, used, caches)
-                    passes += online.posterior.learn(objective, used.members(), periods, rows)
-                    periods = 0.0
+                    passes += online.posterior.learn(objective, used.members(), rows)
         online.finish(self.plan, self.tally.rows)
         return passes
 
