@@ -13,16 +13,16 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.sparse import csr_array
+from scipy.linalg.blas import dtrsv
 
 from gbdtlr_spark.linear.block import Block
+from gbdtlr_spark.linear.gram import gram
 from gbdtlr_spark.linear.loss import hessian_diagonal
 from gbdtlr_spark.linear.objective import INTERCEPT, Penalty
 
 DENSE_COLUMNS = 3_000
 ROWS_PER_DENSE_COLUMN = 8
 MIN_ROWS = 10_000
-_FLOAT64_BUDGET = 2e10  # multiplications; past it the block is summed in float32, at twice the speed
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,9 @@ class Hessian:
         if self.means is not None:
             vector = vector - self.means * vector[INTERCEPT]
         solution = vector / self.diagonal
-        for output, (block, factor) in enumerate(zip(self.blocks, self._factors, strict=True)):
-            solution[block.columns, output] = cho_solve(factor, vector[block.columns, output], check_finite=False)
+        for output, (block, (lower, _)) in enumerate(zip(self.blocks, self._factors, strict=True)):
+            halfway = dtrsv(lower, vector[block.columns, output], lower=True)  # `cho_solve` is slow for one vector
+            solution[block.columns, output] = dtrsv(lower, halfway, lower=True, trans=True)
         if self.means is not None:
             solution[INTERCEPT] -= np.einsum("ij,ij->j", self.means, solution)
         return solution
@@ -110,7 +111,7 @@ def measure_hessian(
     for output in range(outputs):
         exact = diagonal[sample.columns, output]
         largest = np.sort(np.argsort(-exact, kind="stable")[:size])
-        matrix = _sampled_hessian(sample.matrix, largest, row_hessians[:, output], exact[largest])
+        matrix = _sampled_hessian(sample, largest, row_hessians[:, output], exact[largest])
         blocks.append(DenseBlock(sample.columns[largest], matrix))
     return Hessian(diagonal, tuple(blocks), _means(diagonal, blocks, sample))
 
@@ -130,7 +131,7 @@ def _means(diagonal: np.ndarray, blocks: list[DenseBlock], sample: Block) -> np.
     return means
 
 
-def _sampled_hessian(x: csr_array, columns: np.ndarray, row_hessians: np.ndarray, exact: np.ndarray) -> np.ndarray:
+def _sampled_hessian(sample: Block, columns: np.ndarray, row_hessians: np.ndarray, exact: np.ndarray) -> np.ndarray:
     """Σ h x xᵀ over the given columns, from rows drawn in proportion to their weighted second derivative h."""
     draws = max(ROWS_PER_DENSE_COLUMN * len(columns), MIN_ROWS)
     total = max(float(row_hessians.sum()), 1e-300)
@@ -138,24 +139,14 @@ def _sampled_hessian(x: csr_array, columns: np.ndarray, row_hessians: np.ndarray
         np.minimum(1.0, row_hessians * (draws / total)) if len(row_hessians) > draws else np.ones(len(row_hessians))
     )
     rows = np.flatnonzero(np.diff(np.floor(np.cumsum(inclusion) + 0.5), prepend=0))
-    dtype = np.float64 if len(rows) * len(columns) ** 2 < _FLOAT64_BUDGET else np.float32
-    x = x[rows].tocsr()[:, columns]
-    scales = np.sqrt(np.maximum(exact, 1e-300))  # unit diagonal, so that float32 suits any column's units
-    roots = np.repeat(np.sqrt(row_hessians[rows] / inclusion[rows]), np.diff(x.indptr))
-    x.data = np.clip(x.data * roots / scales[x.indices], -1e6, 1e6).astype(dtype)
-    matrix = np.zeros((len(columns), len(columns)), dtype)
-    for start in range(0, len(rows), 4096):
-        dense = x[start : start + 4096].toarray()
-        matrix += dense.T @ dense
-    sampled = matrix.diagonal().astype(np.float64)
+    matrix, counts = gram(sample.matrix[rows].tocsr(), columns, row_hessians[rows] / inclusion[rows])
+    exact = np.maximum(exact, 1e-300)
+    sampled = matrix.diagonal() / exact
     # A sample underestimates the curvature along rare columns. So the diagonal gets what the sample clearly
     # missed, a fraction of one row if the sample is noisy, and a margin for rounding error.
     missed = np.maximum(1.0 - 2.0 * sampled, 0.0)
     noise = np.median(np.abs(sampled - 1.0))
-    one_row = min(0.5, 50 * noise) / np.maximum(np.bincount(x.indices, minlength=len(columns)), 1)
-    rounding = np.finfo(dtype).eps * len(columns) * (0.3 if dtype is np.float32 else 1e3) * sampled
-    result = matrix.astype(np.float64, copy=False)
-    result[np.diag_indices_from(result)] += missed + one_row + rounding
-    result *= scales
-    result *= scales[:, None]
-    return result
+    one_row = min(0.5, 50 * noise) / np.maximum(counts, 1)
+    rounding = 1e3 * np.finfo(float).eps * len(columns) * sampled
+    matrix[np.diag_indices_from(matrix)] += (missed + one_row + rounding) * exact
+    return matrix
