@@ -2,6 +2,9 @@
 
 Each row, or each group of rows, falls in one of a few folds at random. The metrics are taken again without each fold,
 and their spread gives the standard error. So one scan is enough, and its sums do not grow with the rows.
+
+With few rows or heavy weights, a metric is skewed and its standard error is itself uncertain. So the interval is taken
+on the log or logit scale, and with as many degrees of freedom as there are folds that matter (Satterthwaite 1946).
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,17 +12,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import expit, logit, stdtrit
 
 from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 
 FOLDS = 32
+_WIDEST = 10  # times a value's distance from its range's end; past this, a stretched interval would take in everything
 
 Metrics = dict[str, Any]
 Interval = list[float]  # the low end and the high end
 
-_RANGES = dict.fromkeys(("auc", "pr_auc", "accuracy", "group_auc", "ndcg", "ks"), 1.0)
-MEASURES = ("log_loss", "normalized_entropy", "calibration", *_RANGES)  # the metrics that are estimates, not counts
+_RANGES = dict.fromkeys(("log_loss", "normalized_entropy", "calibration"), (0.0, np.inf))
+_RANGES |= dict.fromkeys(("auc", "pr_auc", "accuracy", "group_auc", "ndcg", "ks"), (0.0, 1.0)) | {"gini": (-1.0, 1.0)}
+MEASURES = tuple(_RANGES)  # the metrics that are estimates, not counts
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,11 @@ class FoldSums:
 
 def intervals(metrics: Mapping[str, Any], replicates: Sequence[Mapping[str, Any]]) -> dict[str, Interval | None]:
     """None where too few rows leave a metric undefined in some replicate."""
-    found = {
-        name: _interval(metrics[name], [each[name] for each in replicates]) for name in metrics if name in MEASURES
-    }
-    return {name: ends and [max(ends[0], 0.0), min(ends[1], _RANGES.get(name, np.inf))] for name, ends in found.items()}
+    found: dict[str, Interval | None] = {}
+    for name in (name for name in metrics if name in MEASURES):
+        half = _half_width([each[name] for each in replicates])
+        found[name] = None if half is None or metrics[name] is None else _within(metrics[name], half, *_RANGES[name])
+    return found
 
 
 def differences(
@@ -61,7 +67,8 @@ def differences(
     found = {}
     for name in (name for name in first if name in MEASURES):
         value = _minus(second[name], first[name])
-        interval = _interval(value, [_minus(other[name], one[name]) for one, other in pairs])
+        half = _half_width([_minus(other[name], one[name]) for one, other in pairs])
+        interval = None if value is None or half is None else [value - half, value + half]
         found[name] = {"difference": value, "interval": interval}
     return found
 
@@ -70,9 +77,26 @@ def _minus(one: float | None, other: float | None) -> float | None:
     return None if one is None or other is None else one - other
 
 
-def _interval(value: float | None, replicates: Sequence[float | None]) -> Interval | None:
-    if value is None or len(replicates) < 2 or None in replicates:
+def _half_width(replicates: Sequence[float | None]) -> float | None:
+    count = len(replicates)
+    if count < 2 or None in replicates:
         return None
-    freedom = len(replicates) - 1
-    half = float(stdtrit(freedom, 0.975) * np.sqrt(freedom * np.var(np.array(replicates, float))))
-    return [value - half, value + half]
+    values = np.array(replicates, float)
+    squares = (values - values.mean()) ** 2
+    if not squares.any():
+        return 0.0
+    unevenness = np.var(squares / squares.sum()) * count  # the relative variance of the estimated variance
+    freedom = 2 / max(unevenness, 2 / (count - 1))
+    return float(stdtrit(freedom, 0.975) * np.sqrt((count - 1) * squares.mean()))
+
+
+def _within(value: float, half: float, least: float, most: float) -> Interval:
+    """`value ± half` on the scale that stretches the metric's range over all numbers, by the delta method."""
+    if not 0 < half < _WIDEST * min(value - least, most - value):
+        return [max(value - half, least), min(value + half, most)]
+    signs = np.array([-1, 1])
+    if most == np.inf:
+        return (value * np.exp(signs * half / value)).tolist()
+    share = (value - least) / (most - least)
+    shares = expit(logit(share) + signs * half / (most - least) / (share * (1 - share)))
+    return (least + shares * (most - least)).tolist()
