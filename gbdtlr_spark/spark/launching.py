@@ -87,6 +87,8 @@ def _local_mode(wanted: dict[str, str]) -> dict[str, str]:
         "spark.broadcast.checksum": "false",
         "spark.shuffle.checksum.enabled": "false",
         "spark.python.daemon.module": "gbdtlr_spark.spark.daemon" if sys.platform == "linux" else "pyspark.daemon",
+        # Over TCP, each Python task waits 40 ms for an acknowledgement. Spark knows this setting from 4.1.
+        "spark.python.unix.domain.socket.enabled": str(sys.platform == "linux").lower(),
         "spark.executorEnv.PYTHONWARNINGS": "ignore",
         # glibc would give each block's arrays back to the kernel, and fault them in again for the next.
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**28),

@@ -26,7 +26,11 @@ _SQL = _NEEDED | {
     # It makes one method of a wide row's expressions, which is too long for the JVM to compile well, or at all.
     "spark.sql.codegen.wholeStage": "false",
 }
-_CLASSIC = _SQL | {"spark.app.name": "gbdtlr", "spark.ui.showConsoleProgress": "false"}
+_CLASSIC = _SQL | {
+    "spark.app.name": "gbdtlr",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.locality.wait.process": "30s",  # a task that runs away from its cached files has to make them again
+}
 _READ_BY_SPARK_SUBMIT = re.compile(
     r"spark\.(master|jars(\..+)?|submit\..+|pyspark(\.driver)?\.python|driver\.(memory.*|cores|extra.+))"
 )
