@@ -11,6 +11,7 @@ the jobs make every decision, and leave a record of it in the registry. See docs
 import json
 import logging
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -117,9 +118,11 @@ class DailyJob(SparkSubmitOperator):
     template_fields = ()  # values from the config are text, never Jinja
 
     def __init__(self, **kwargs: Any) -> None:
-        # Not `durable`: a retry must submit again, and the job itself picks up where it stopped.
         # Only an operator that knows of cluster mode stops the YARN application when its task is killed.
-        super().__init__(conn_id=CONNECTION, durable=False, deploy_mode=CONF.get("spark.submit.deployMode"), **kwargs)
+        super().__init__(conn_id=CONNECTION, deploy_mode=CONF.get("spark.submit.deployMode"), **kwargs)
+        # A retry must submit again, and the job itself picks up where it stopped. The provider's name for this
+        # changed in 6.2, and older ones refuse either as an argument.
+        self.durable = self.reconnect_on_retry = False
 
     def execute(self, context: Context) -> dict[str, Any]:
         if (connection := spark_connection()) is None:
@@ -131,6 +134,8 @@ class DailyJob(SparkSubmitOperator):
         self.application, self.conf = str(JOBS / "daily.py"), dict(CONF)
         self.name = f"{self.dag_id}-{self.task_id}-{day}"
         if CONF.get("spark.submit.deployMode", connection.extra_dejson.get("deploy-mode")) == "cluster":
+            if re.search(r"[,#*?[{]", config):
+                raise AirflowFailException(f"Spark would misread the path {config}. Give it none of , # * ? [ and {{.")
             self.files = ",".join(filter(None, [CONF.get("spark.files"), config]))  # the driver gets a copy
             config = CONFIG.name
         self.application_args = [self.task_id, config, "--date", str(day), "--attempt", attempt]

@@ -44,7 +44,7 @@ if $with_dependencies; then
         || grep -qvxFf "$folder/dependencies.txt" "$scratch/dependencies.txt"; then
         "$root/scripts/pip_without_spark.sh" install --quiet --disable-pip-version-check --no-compile \
             --target "$scratch/deps" --constraint "$scratch/versions.txt" >&2
-        rm -rf "$scratch"/deps/{gbdtlr_spark*,bin,share} "$scratch"/deps/{numpy,scipy,pandas,pyarrow}/{,*/}tests
+        rm -rf "$scratch"/deps/{gbdtlr_spark*,bin,share} "$scratch"/deps/{numpy,scipy,pandas,pyarrow,numba,llvmlite}/{,*/}tests
         "$python" -m pip list --disable-pip-version-check --format freeze --path "$scratch/deps" >> "$scratch/dependencies.txt"
         # Nodes unpack it read-only, so every worker would compile it anew.
         "$python" -m compileall -qq -j 0 --invalidation-mode unchecked-hash "$scratch/deps" || true

@@ -31,33 +31,46 @@ if [[ $# -lt 2 || ! -f $root/jobs/$2.py ]]; then
     exit 2
 fi
 job=$root/jobs/$2.py
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 for argument in "${@:3}"; do
     if [[ $mode == cluster && $argument == *.toml && -f $argument ]]; then
-        files+=("$argument")
-        argument=$(basename "$argument")
+        # Spark takes a name in --files for a list, a URI and a glob, so a copy travels under a plain one.
+        name=gbdtlr-config-${#files[@]}.toml
+        cp -- "$argument" "$scratch/$name"
+        files+=("$scratch/$name")
+        argument=$name
     fi
     arguments+=("$argument")
 done
 
 bundle=${BUNDLE:-$root/dist}
+if [[ $bundle == *[,#*?[{]* ]]; then
+    echo "Error: Spark would misread the path $bundle. Set BUNDLE to a folder without , # * ? [ or { in its path." >&2
+    exit 2
+fi
 PYTHON=$python "$root/scripts/build_cluster_bundle.sh" --with-dependencies "$bundle" > /dev/null
 archives+=("$bundle/gbdtlr_spark.zip#gbdtlr" "$bundle/dependencies.tar.gz#deps")
 joined() { local IFS=,; echo "$*"; }
 shipping=(--deploy-mode "$mode" --archives "$(joined "${archives[@]}")" --conf spark.executorEnv.PYTHONPATH=gbdtlr:deps)
+shipping+=(--conf spark.executorEnv.NUMBA_CACHE_DIR=numba-cache)  # a container can write only to its own folder
 shipping+=(--conf "spark.pyspark.python=${NODE_PYTHON:-python3}")
 [[ ${#files[@]} == 0 ]] || shipping+=(--files "$(joined "${files[@]}")")
 if [[ $mode == cluster ]]; then  # the driver's Python lives in its container, beside the JVM's heap
     shipping+=(--conf spark.yarn.appMasterEnv.PYTHONPATH=gbdtlr:deps --conf spark.driver.memoryOverhead=2g)
+    shipping+=(--conf spark.yarn.appMasterEnv.NUMBA_CACHE_DIR=numba-cache)
 else
     shipping+=(--conf "spark.pyspark.driver.python=$python")
     export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}  # the code that is shipped, whichever is installed
 fi
 # The user's options come last, so they win. The `+` keeps empty lists from failing in macOS's bash.
 submit=(spark-submit "${shipping[@]}" ${options[@]+"${options[@]}"} "$job" ${arguments[@]+"${arguments[@]}"})
-[[ $mode == cluster ]] || exec "${submit[@]}"
+if [[ $mode != cluster ]]; then
+    rmdir "$scratch"
+    exec "${submit[@]}"
+fi
 
-log=$(mktemp)
-trap 'rm -f "$log"' EXIT
+log=$scratch/log
 "${submit[@]}" 2>&1 | tee "$log" >&2 && exit 0
 application=$(grep -Eom1 'application_[0-9]+_[0-9]+' "$log" | head -n 1) || exit 1
 echo "The driver's output: yarn logs -applicationId $application -log_files stdout" >&2

@@ -12,6 +12,7 @@ from gbdtlr_spark import Scorer
 from scripts.platforms.processes import kill_executor
 from tests.clicks import click_table
 from tests.conftest import ROOT
+from tests.storage.test_stored import STORED_0_2_0
 from tests.system.commands import run, toml
 
 pytestmark = pytest.mark.slow
@@ -28,7 +29,7 @@ def folder(hadoop, tmp_path_factory):
     for part in range(2):
         pq.write_table(click_table(6000, seed=part), folder / "clicks" / f"{part}.parquet")
     ROWS.to_pandas().to_csv(folder / "new.csv", index=False)
-    (folder / "train.toml").write_text(toml(SETTINGS))
+    (folder / "train, v#2.toml").write_text(toml(SETTINGS))
     hadoop.run("hdfs", "dfs", "-put", folder / "clicks", folder / "new.csv", "/")
     return folder
 
@@ -49,12 +50,12 @@ def submit(hadoop, bundle):
 
 @pytest.fixture(scope="module")
 def undisturbed(submit, folder):
-    submit("cluster", "train", folder / "train.toml", "--output", "/calm")
+    submit("cluster", "train", folder / "train, v#2.toml", "--output", "/calm")
     return "/calm"
 
 
 def test_a_container_killed_in_mid_fit_gives_the_undisturbed_model(hadoop, submit, folder, undisturbed):
-    train = ["train", folder / "train.toml", "--output", "hdfs:///shaken", "--set", "spark.jars.packages=a:b:1"]
+    train = ["train", folder / "train, v#2.toml", "--output", "hdfs:///shaken", "--set", "spark.jars.packages=a:b:1"]
     printed = submit("client", *train, at="pass 2:", then=lambda _: kill_executor(hadoop.process))
     assert "Lost executor" in printed and " INFO YarnScheduler" not in printed  # Spark's warnings, and no more
     assert "ignores 'spark.jars.packages'" in printed
@@ -63,11 +64,11 @@ def test_a_container_killed_in_mid_fit_gives_the_undisturbed_model(hadoop, submi
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize("refreshing, scoring", [("client", "cluster"), ("cluster", "client")])
-def test_refresh_and_score(hadoop, submit, undisturbed, refreshing, scoring, tmp_path):
-    """The second case replaces what the first wrote."""
-    submit(refreshing, "refresh", "--model", undisturbed, "--input", "/new.csv", "--output", "/fresh", "--overwrite")
-    submit(scoring, "score", "--model", "/fresh", "--input", "/new.csv", "--output", "/scores", "--overwrite")
+def test_refresh_and_score_replace_older_results(hadoop, submit, undisturbed, tmp_path):
+    hadoop.run("hdfs", "dfs", "-put", STORED_0_2_0 / "scores", "/scores")
+    hadoop.run("hdfs", "dfs", "-cp", undisturbed, "/fresh")
+    submit("cluster", "refresh", "--model", undisturbed, "--input", "/new.csv", "--output", "/fresh", "--overwrite")
+    submit("client", "score", "--model", "/fresh", "--input", "/new.csv", "--output", "/scores", "--overwrite")
     hadoop.run("hdfs", "dfs", "-get", "/fresh", "/scores", tmp_path)
     assert json.loads((tmp_path / "fresh" / "run.json").read_text())["rows"] == len(ROWS)
     expected = Scorer.load(tmp_path / "fresh").predict_proba(ROWS)[:, 1]
