@@ -1,6 +1,6 @@
 """The jars that the platform tests need, fetched by Spark's own Ivy. The package itself needs none of them.
 
-python -m scripts.platforms.jars hadoop s3 delta iceberg
+python -m scripts.platforms.jars [PART...]      (default: all that this version of Spark has)
 """
 
 import os
@@ -62,5 +62,5 @@ def fetch_jar(group: str, name: str, version: str) -> Path:
 
 
 if __name__ == "__main__":
-    for each in sys.argv[1:]:
+    for each in sys.argv[1:] or AVAILABLE:
         print(*fetch(each), sep="\n")
