@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 from contextlib import suppress
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,6 +22,7 @@ from scripts.platforms.jars import AVAILABLE
 from scripts.platforms.processes import QUICK_JVM
 from scripts.platforms.s3 import BUCKET, s3_server
 from tests.conftest import ROOT as CHECKOUT
+from tests.storage.overlaps import CHANGES, Models, Scores, Watched, overtake_at_every_moment
 from tests.system.commands import flags, gbdtlr, toml
 from tests.workflows.daily.click_log import QUICK, clicks, day
 
@@ -54,7 +56,7 @@ def model(spark):
 def test_a_model_and_scores_are_replaced_only_on_request(s3, model):
     first = model_id(model)
     assert "already exists" in gbdtlr(*TRAIN, code=2)
-    gbdtlr(*TRAIN, *flags(QUICK), "--overwrite")
+    gbdtlr(*TRAIN, *flags(QUICK | {"trees.count": 1}), "--overwrite")
     assert model_id(model) != first
     assert model.names() == ["arrays.npz", "manifest.json", "model.json", "report.html", "run.json"]
 
@@ -81,6 +83,14 @@ def test_no_model_is_lost_to_a_death_at_any_move(spark, model):
             write_model(Dying(spark, str(folder)), new, overwrite=True)
         assert checked_files(folder) == new
         assert (folder.names() == sorted(new)) == (fatal == 99)
+
+
+@pytest.mark.parametrize("results", [Models(), Scores()], ids=["models", "scores"])
+@pytest.mark.parametrize("client", ["hadoop", "arrow"])
+def test_a_second_job_before_any_change_leaves_one_whole_result(spark, results, client):
+    uri = f"{ROOT}/overlaps/{client}-{type(results).__name__}"
+    folder = open_output(spark, uri) if client == "hadoop" else folder_at(uri)
+    assert overtake_at_every_moment(results, folder, partial(Watched, operations=CHANGES)) > 3
 
 
 def test_the_daily_loop_repeats_a_date_and_keeps_a_registry(s3, model, tmp_path):

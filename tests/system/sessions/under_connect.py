@@ -24,6 +24,7 @@ from gbdtlr_spark import (
 )
 from gbdtlr_spark.readers import read_table
 from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.spark.files import encrypts_parquet, hadoop_setting, open_output
 from scripts.platforms.jars import SPARK_JARS
 from scripts.platforms.processes import QUICK_JVM, free_port, is_listening, server, wait_for
 from scripts.platforms.s3 import BUCKET, s3_server
@@ -104,6 +105,11 @@ def test_the_commands_give_the_classic_sessions_model_and_scores(remote, folder,
     assert json.loads(gbdtlr("evaluate", *using))["log_loss"] == pytest.approx(log_loss(ROWS["click"], classic))
     assert "Refreshed on 2,000 rows" in gbdtlr("refresh", *using, "--output", folder / "refreshed")
     assert "one lies inside the other" in gbdtlr("score", *using, "--output", folder, code=2)
+
+
+def test_a_mounted_output_keeps_its_scheme_and_the_servers_settings_are_seen(spark, folder):
+    assert str(open_output(spark, folder / "out")) == f"file:{folder}/out"
+    assert hadoop_setting(spark, "fs.s3a.path.style.access") == "true" and not encrypts_parquet(spark)
 
 
 def test_fit_gives_the_classic_sessions_model_which_saves_to_s3_and_loads(spark, s3, classic):
