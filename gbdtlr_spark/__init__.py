@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         DistributedLogisticRegression,
         DistributedLogisticRegressionModel,
     )
+    from gbdtlr_spark.serving.learner import Learner
     from gbdtlr_spark.serving.scorer import Scorer
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "GBDTLRClassifier",
     "GBDTLRModel",
     "LeafEncoder",
+    "Learner",
     "Scorer",
     "UserError",
 ]
@@ -38,6 +40,7 @@ _HOMES = {
     "GBDTLRClassifier": "ml.classifier",
     "GBDTLRModel": "ml.classifier",
     "LeafEncoder": "ml.leaf_encoder",
+    "Learner": "serving.learner",
     "Scorer": "serving.scorer",
     "UserError": "errors",
 }

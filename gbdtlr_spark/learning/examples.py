@@ -101,8 +101,8 @@ class Targets:
         )
         return examples.where(is_sound(weights) & (weights > 0)), LabelCounts.of(labels, weights)
 
-    def check(self, counts: LabelCounts, model: Model, no_rows: str | None = None) -> None:
-        counts.check(self.label, self.weight, no_rows)
+    def check(self, counts: LabelCounts, model: Model) -> None:
+        counts.check(self.label, self.weight)
         meanings = counts.meanings(model.settings["data"].get("label_map", {}))
         model.labels.numbers_of(list(meanings.values()), self.label)
 

@@ -10,7 +10,6 @@ from gbdtlr_spark.learning.posterior import Posterior
 from gbdtlr_spark.learning.witnesses import RowHasher
 from gbdtlr_spark.linear.objective import INTERCEPT
 from gbdtlr_spark.model.learning_state import LearningState
-from gbdtlr_spark.model.training_only import as_trained
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.values.columns import name_key
 from gbdtlr_spark.values.rows import Rows
@@ -26,10 +25,10 @@ class OnlineModel:
         named = stored.settings.get("data", {}).get("time_column")
         if named and name_key(named) != name_key(stored.learning.time_column or ""):  # the clock starts afresh
             stored = replace(stored, learning=LearningState(named, row_weight=stored.learning.row_weight))
-        self.stored, self.trained = stored, as_trained(stored)
+        self.stored, self.posterior = stored, Posterior(stored)
+        self.trained = self.posterior.model  # it reads the training-only columns
         self.hasher = RowHasher(self.trained)
-        self.posterior = Posterior(self.trained, _training_only_columns(stored))
-        settings = stored.settings.get("refresh", {})
+        self.settings = settings = stored.settings.get("refresh", {})
         if "memory" in settings:
             self.posterior.rates[:] = -np.log(max(settings["memory"], 1e-300))
             stored = replace(stored, learning=replace(stored.learning, damping=LearningState.damping))
@@ -42,8 +41,7 @@ class OnlineModel:
 
     def margins(self, rows: Rows) -> np.ndarray:
         """By the weights as they are now, for rows that have their training-only columns."""
-        block = self.trained.layout.block(rows, np.zeros(len(rows)), np.ones(len(rows)))
-        return self.posterior.margins(block)
+        return self.posterior.margins(self.trained.layout.matrix(rows))
 
     def plan(self, examples: Examples, are_new: bool = False) -> Plan:
         return Plan.of(self.state, Survey.of(examples, self.state, self.hasher), are_new)
@@ -54,7 +52,7 @@ class OnlineModel:
         for step in plan.steps(rows):
             some = step.of(examples)
             self.posterior.wait(step.periods)
-            passes += self.posterior.learn_block(self.trained.layout.block(some.rows, some.labels, some.weights))
+            passes += self.posterior.learn_matrix(self.trained.layout.matrix(some.rows), some.labels, some.weights)
         self.finish(plan, rows)
         return passes
 
@@ -71,16 +69,3 @@ class OnlineModel:
             weights.coefficients[INTERCEPT] += self.stored.intercept_shift
         state = replace(self.state, idle=idle, damping=self.stored.learning.damping)
         return replace(self.stored, weights=weights, learning=state)
-
-
-def _training_only_columns(model: Model) -> np.ndarray | None:
-    """Scoring stands in for them with one shift of the intercept, which holds only while their weights stay."""
-    layout, encoder = model.layout, model.layout.encoder
-    if not encoder.training_only:
-        return None
-    columns = model.weights.columns
-    buckets = columns[columns >= layout.first_bucket]
-    is_own = np.array([source.column.name in encoder.training_only for source in encoder.fields])
-    own_buckets = buckets[is_own[encoder.hashed.fields[encoder.hashed.feature_of(buckets - layout.first_bucket), 0]]]
-    own_numbers = np.array([source.column.name in encoder.training_only for source in encoder.numbers], bool)
-    return np.append(INTERCEPT + 1 + np.flatnonzero(own_numbers.repeat(encoder.bins.sizes)), own_buckets)

@@ -1,6 +1,6 @@
 """Choosing how fast the weights drift, by replaying the held-out rows: each batch is predicted, and then learned."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from gbdtlr_spark.learning.examples import Examples
 from gbdtlr_spark.learning.posterior import DENSE_RATE, HASHED_RATE, INTERCEPT_RATE, Posterior
 from gbdtlr_spark.learning.steps import LENGTHS, steps_for
-from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.loss import loss_and_gradient
+from gbdtlr_spark.linear.one_hot import OneHotMatrix
 from gbdtlr_spark.model.learning_state import LearningState
 from gbdtlr_spark.model.value import Model
 
@@ -22,7 +22,7 @@ _LADDERS = {  # the rates to try, in this order
     INTERCEPT_RATE: (0.03, 0.3, 1.0, 3.0),
 }
 _DAMPINGS = (0.001, 0.01, 0.1, 1.0)
-_STANDARD_ERRORS = 1.5  # by which a faster rate must win. Forgetting for no reason costs on every later row
+_STANDARD_ERRORS = 1.0  # by which a faster rate must win. Forgetting for no reason costs on every later row
 
 
 def with_rates(model: Model, held: Examples) -> LearningState:
@@ -61,13 +61,24 @@ def _fastest_that_pays(replay: "_Replay", trials: np.ndarray) -> int:
     return chosen
 
 
+@dataclass(frozen=True)
+class _Step:
+    examples: Examples
+    matrix: OneHotMatrix
+    periods: float
+
+    def loss(self, posterior: Posterior) -> float:
+        losses, _ = loss_and_gradient(posterior.margins(self.matrix), self.examples.labels)
+        return float(losses @ self.examples.weights)
+
+
 class _Replay:
     """The rows in batches of one length. Rows of one time share a batch, as none of them could precede another."""
 
     def __init__(self, start: Posterior, held: Examples, length: float) -> None:
         self._start = start
         self._losses: dict[tuple[float, ...], np.ndarray] = {}
-        self._batches: list[list[tuple[Block, float]]] = []  # each step's rows, and its periods
+        self._batches: list[list[_Step]] = []
         layout, state = start.model.layout, replace(start.model.learning, period_rows=len(held))
         if state.period_time is None:
             clock = np.arange(len(held)) / len(held)
@@ -80,7 +91,7 @@ class _Replay:
             state = replace(state, learned_until=held.times[max(first - 1, 0)])
             steps = steps_for(state, batch.times[0], batch.times[-1], len(batch))
             parts = [(step.of(batch), step.periods) for step in steps]
-            self._batches.append([(layout.block(part.rows, part.labels, part.weights), at) for part, at in parts])
+            self._batches.append([_Step(part, layout.matrix(part.rows), periods) for part, periods in parts])
 
     def __len__(self) -> int:
         return len(self._batches)
@@ -95,12 +106,8 @@ class _Replay:
         posterior, losses = self._start.copy(), []
         posterior.rates = rates
         for batch in self._batches:
-            losses.append(sum(_loss(posterior, block) for block, _ in batch))
-            for block, periods in batch:
-                posterior.wait(periods)
-                posterior.learn_block(block)
+            losses.append(sum(step.loss(posterior) for step in batch))
+            for step in batch:
+                posterior.wait(step.periods)
+                posterior.learn_matrix(step.matrix, step.examples.labels, step.examples.weights)
         return np.array(losses)
-
-
-def _loss(posterior: Posterior, block: Block) -> float:
-    return float(loss_and_gradient(posterior.margins(block), block.labels)[0] @ block.weights)

@@ -14,11 +14,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from typing_extensions import Self
 
+from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.ml.params import ClassifierParams, param
 from gbdtlr_spark.ml.ranking import RankingMethods
 from gbdtlr_spark.ml.saving import Saved
 from gbdtlr_spark.ml.setting_params import SETTINGS, naming_params
 from gbdtlr_spark.model.value import Model as ModelValue
+from gbdtlr_spark.progress import log
 from gbdtlr_spark.readers.table import Table
 from gbdtlr_spark.scoring.transform import label_of, transform
 from gbdtlr_spark.settings.config import Config, described_keys, parse_config
@@ -30,6 +32,7 @@ from gbdtlr_spark.storage.format import model_from_files
 from gbdtlr_spark.storage.registry import resolve_model
 from gbdtlr_spark.storage.writer import read_result
 from gbdtlr_spark.training.fit import fit_model
+from gbdtlr_spark.training.refresh import NothingNew, refresh_model
 from gbdtlr_spark.values.columns import match_names
 
 _FOLD_CHECK = re.compile(r"checker\((.+?)#\d|Fold number must be in range .*?%s, (.+?)#\d")
@@ -107,6 +110,7 @@ class GBDTLRClassifier(_Params, Saved, Estimator):
     """
 
     def _fit(self, dataset: DataFrame) -> "GBDTLRModel":
+        dataset = _spark_frame(dataset, "fit")
         with naming_params():
             config = Config().updated({"data.label": self.getLabelCol()} | self.getSettings() | self._changes())
             frame = dataset.drop(*_fold_columns(dataset, _FOLD_COLUMNS.setdefault(self.uid, set())))
@@ -114,6 +118,16 @@ class GBDTLRClassifier(_Params, Saved, Estimator):
                 frame, config = _only(frame, self.getInputCols(), config)
             fitted = fit_model(Table.of(frame), config)
             return self._copyValues(GBDTLRModel._of(fitted.model, fitted.files())._resetUid(self.uid))
+
+
+def _spark_frame(dataset: Any, method: str) -> DataFrame:
+    if not hasattr(dataset, "sparkSession"):
+        library = type(dataset).__module__.partition(".")[0]
+        raise UserError(
+            f"{method} takes a Spark DataFrame, but got a {library} {type(dataset).__name__}. Pass "
+            "spark.createDataFrame(rows), or use Scorer and Learner, which need no Spark."
+        )
+    return dataset
 
 
 def _fold_columns(dataset: DataFrame, checked: set[str]) -> list[str]:
@@ -138,6 +152,7 @@ def _only(frame: DataFrame, features: list[str], config: Config) -> tuple[DataFr
     )
     listed = [
         data.time_column,
+        data.conversion_time_column,
         data.group_column,
         *data.numeric,
         config.window.column,
@@ -203,8 +218,38 @@ class GBDTLRModel(_Params, RankingMethods, Saved, Model):
         """
         return json.loads(self._content[files.RUN])
 
+    def refresh(self, dataset: DataFrame) -> "GBDTLRModel":
+        """Return a new model whose weights have also learned these rows. It has this one's trees and Params.
+
+        Rows that the model has learned are left out. If there are no others, as in a `foreachBatch` that is run again
+        or is empty, this model is returned.
+
+        Args:
+            dataset: New rows with the model's columns, its label, and its weights and times if it has any.
+
+        >>> model.refresh(clicks.withColumn("price", clicks.price + 1)).summary["command"]
+        'refresh'
+        """
+        with naming_params():
+            config = parse_config(self._model.settings).updated(self._refresh_changes())
+            try:
+                refreshed = refresh_model(Table.of(_spark_frame(dataset, "refresh")), self._model, config)
+            except NothingNew as reason:
+                log.warning("%s", reason)
+                return self
+        run = refreshed.run(self.summary, files.id_of_files(self._content))
+        new = self.copy()
+        new._model, new._content = refreshed.model, refreshed.files(run)
+        return new
+
+    def _refresh_changes(self) -> dict[str, Any]:
+        """Params that were changed since the fit, and that a refresh can apply."""
+        given = self.getSettings() | self._changes()
+        applied = ("refresh.", "data.label", "data.weight_column", "data.time_column", "sampling.negative_rate")
+        return {key: value for key, value in given.items() if key.startswith(applied)}
+
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        scores = transform(dataset, self._model)
+        scores = transform(_spark_frame(dataset, "transform"), self._model)
         margins, number = scores.margins, self._predicted(scores.probabilities, scores.best)
         is_numeric = np.array(self.classes).dtype.kind in "if"
         columns = self._named(

@@ -14,7 +14,6 @@ from gbdtlr_spark.learning.online import OnlineModel
 from gbdtlr_spark.learning.plan import Plan
 from gbdtlr_spark.learning.record import continued_run
 from gbdtlr_spark.model.drift import drift_of, report_drift
-from gbdtlr_spark.model.targets import LabelCounts
 from gbdtlr_spark.model.training_only import as_trained
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.progress import log
@@ -48,6 +47,10 @@ _FIXED_IN_TRAINING = (
     "data.training_only",
     "data.conversion_time_column",
 )
+
+
+class NothingNew(UserError):
+    """The input has no rows, or only rows that the model has learned."""
 
 
 @dataclass(frozen=True)
@@ -124,8 +127,9 @@ class NewRows:
         shared = caches.enter_context((raw := table.batches(names)).broadcast(model))
         scanned = caches.enter_context(raw.map(partial(read_batches, shared, targets, day)).cached())
         scan = scanned.map(partial(map, itemgetter(0))).reduce(Scan.merge)
-        targets.check(scan.labels if scan else LabelCounts(), model, table.no_rows)
-        assert scan is not None
+        if scan is None:
+            raise NothingNew(table.no_rows or "The input has no rows. Check the path, and any filters.")
+        targets.check(scan.labels, model)
 
         plan, batches = Plan.of(online.state, scan.survey, are_new), scanned.map(partial(map, itemgetter(1)))
         lesson = Lesson(plan, len(model.labels))
@@ -143,7 +147,7 @@ class NewRows:
         if skipped and self.tally.rows:
             log.warning("%s rows are left out: by %r, the model has learned them. %s", f"{skipped:,}", name, cure)
         elif skipped:
-            raise UserError(
+            raise NothingNew(
                 f"The model has already learned these rows, and they would count twice. Give it only new rows. {cure}"
             )
 

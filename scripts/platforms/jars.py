@@ -33,6 +33,12 @@ _COORDINATES = {
             "software.amazon.awssdk:bundle:2.35.4",
             "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1",
         ],
+        "kafka": [  # the connector
+            "org.apache.spark:spark-sql-kafka-0-10_2.13:4.3.0",
+            "org.apache.spark:spark-token-provider-kafka-0-10_2.13:4.3.0",
+            "org.apache.kafka:kafka-clients:4.4.0",
+            "org.apache.commons:commons-pool2:2.12.1",
+        ],
         "delta": [
             "io.delta:delta-spark_4.3_2.13:4.5.0",
             *(
