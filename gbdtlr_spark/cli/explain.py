@@ -10,12 +10,17 @@ from gbdtlr_spark.cli import options
 from gbdtlr_spark.cli.tables import text_table
 from gbdtlr_spark.errors import LONGEST_LINE, UserError, shortened
 from gbdtlr_spark.explain.contributions import Explanation
+from gbdtlr_spark.explain.rule_text import MIN_ROWS
 from gbdtlr_spark.serving.scorer import Scorer
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.spark.files import open_folder
 from gbdtlr_spark.spark.session import session_for
 from gbdtlr_spark.storage.model_folder import load_model, read_run
 from gbdtlr_spark.storage.registry import resolve_model
+from gbdtlr_spark.workflows.weights import save_weights
+
+_TOP = 10
+_LISTS = ("importance", "rules", "values")
 
 
 @click.command()
@@ -31,10 +36,22 @@ from gbdtlr_spark.storage.registry import resolve_model
     "--class", "label", metavar="LABEL", help="The class to explain; by default the positive or most probable."
 )
 @click.option(
-    "--top", default=10, type=click.IntRange(1), show_default=True, help="The maximum number of lines in each list."
+    "--top", type=click.IntRange(1), help=f"The most lines in each list: {_TOP}, or with --json all that are kept."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
-def command(model_path: str, row_texts: tuple[str, ...], label: str | None, top: int, as_json: bool) -> None:
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option(
+    "--table", metavar="PATH", help="Write every weight, with its condition in words, to this local CSV file."
+)
+@options.overwrite
+def command(
+    model_path: str,
+    row_texts: tuple[str, ...],
+    label: str | None,
+    top: int | None,
+    as_json: bool,
+    table: str | None,
+    overwrite: bool,
+) -> None:
     """Show why a model predicts what it does.
 
     With --row, gives contributions that add up to each row's log-odds. Without, gives the model's most
@@ -42,19 +59,36 @@ def command(model_path: str, row_texts: tuple[str, ...], label: str | None, top:
     """
     if label is not None and not row_texts:
         raise UserError("--class says which class to explain for a row, but no row was given. Add --row.")
+    if table is not None and row_texts:
+        raise UserError("--table writes the whole model, and --row explains a row. Give one of them at a time.")
     rows = [_parsed(line) for text in row_texts for line in (sys.stdin if text == "-" else [text]) if line.strip()]
     if row_texts and not rows:
         raise UserError("--row was given no row. Give one JSON object, with a key for each of the model's columns.")
     with session_for(Config(), model_path) as spark:
         folder = resolve_model(open_folder(spark, model_path))
         model, insights = load_model(folder), read_run(folder)["insights"]
-    explanations = Scorer(model).explain(rows, label) if rows else []
-    if as_json:
-        options.print_json([asdict(each) for each in explanations] if rows else insights)
+    if table is not None:
+        click.echo(f"Wrote {save_weights(model, table, overwrite):,} lines to {table}")
+    elif rows and as_json:
+        options.print_json([asdict(each) for each in Scorer(model).explain(rows, label)])
     elif rows:
-        click.echo("\n\n".join(_row_text(each, top) for each in explanations))
+        click.echo("\n\n".join(_row_text(each, top or _TOP) for each in Scorer(model).explain(rows, label)))
     else:
-        click.echo(_model_text(insights, top))
+        _warn_if_fewer(insights, top)
+        if as_json:
+            options.print_json(insights | {name: insights[name][:top] for name in _LISTS})
+        else:
+            click.echo(_model_text(insights, top or _TOP))
+
+
+def _warn_if_fewer(insights: dict[str, Any], top: int | None) -> None:
+    rules, values = len(insights["rules"]), len(insights["values"])
+    if top and top > min(rules or values, values):
+        click.echo(
+            f"--top is {top:,}, but the model keeps only its {rules:,} strongest rules and {values:,} strongest "
+            f"values, of those that {MIN_ROWS} or more sample rows meet. --table PATH writes every weight.",
+            err=True,
+        )
 
 
 def _parsed(text: str) -> dict[str, Any]:
@@ -87,6 +121,8 @@ def _model_text(insights: dict[str, Any], top: int) -> str:
     rows = [[f"{each['effect']:.3f}", each["column"]] for each in insights["importance"][:top]]
     sections = [_section("Importance: the mean absolute contribution of each column", rows, "rl")]
     for name, title in (("rules", "rules"), ("values", "values and crosses")):
+        if not insights[name]:
+            continue
         rows = [["effect", "rows", "in class", "class", "condition"]]
         rows += [
             [f"{each['effect']:+.3f}", f"{each['support']:.2%}", f"{each['rate']:.2%}", each["class"], each["text"]]

@@ -11,6 +11,7 @@ from itertools import chain
 import numpy as np
 from scipy.sparse import csr_array
 
+from gbdtlr_spark.compiled import compiled
 from gbdtlr_spark.features.hashing import MOST_FIELDS, NO_FIELD
 from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.linear.objective import INTERCEPT
@@ -19,8 +20,9 @@ from gbdtlr_spark.trees.forest import LEAF, Forest
 from gbdtlr_spark.values.keys import MISSING_KEY
 from gbdtlr_spark.values.rows import Items, Rows
 
+_CACHED_ROWS = 512
 _FEWEST_ROWS, _MOST_ROWS = 2_000, 20_000
-_MOST_ENTRIES = 3_000_000  # rows × weights in a row × outputs
+_MOST_ENTRIES = 10_000_000  # rows × weights in a row × outputs
 
 
 def affordable_rows(model: Model) -> int:
@@ -69,7 +71,7 @@ class Effects:
         for number, source in enumerate(encoder.numbers):
             if source.column.name in encoder.training_only:  # the same in every row, so part of the baseline
                 means[1 + number] = model.dense_weights[starts[1 + number] + encoder.bins.missing[number]]
-        self._starts = starts[1:, None]
+        self._starts = starts[1:, None].astype(np.int32)
         self.dense = model.dense_weights - means[groups]
 
         buckets = weights.columns[count:] - layout.first_bucket
@@ -117,9 +119,9 @@ class Effects:
 
     def by_column(self, active: ActiveFeatures, output: int) -> np.ndarray:
         """(columns, rows), adding up to each row's margin minus the baseline. A cross is split evenly."""
-        terms, rows = active.dense.shape
-        ones = (np.ones(terms * rows), active.dense.T.ravel(), np.arange(rows + 1) * terms)
-        sums = (csr_array(ones, (rows, len(self.dense))) @ self._attributions[output]).toarray().T.copy()
+        shares = self._attributions[output]
+        sums = np.zeros((shares.shape[1], active.dense.shape[1]))
+        _add_shares(sums, active.dense, shares.indptr, shares.indices, shares.data)
         encoder = self.layout.encoder
         singles = (
             self._hashed[ranks, output] - self._means[each, output]
@@ -130,6 +132,18 @@ class Effects:
             for column in (columns := self._hashed_columns[feature]):
                 sums[column] += effect / len(columns)
         return sums
+
+
+@compiled
+def _add_shares(
+    sums: np.ndarray, active: np.ndarray, bounds: np.ndarray, columns: np.ndarray, shares: np.ndarray
+) -> None:
+    """To `sums`, (columns, rows), add the lines of a CSR matrix that are `active`, (terms, rows), in each row."""
+    for first in range(0, sums.shape[1], _CACHED_ROWS):
+        for lines in active:
+            for row in range(first, min(first + _CACHED_ROWS, len(lines))):
+                for entry in range(bounds[lines[row]], bounds[lines[row] + 1]):
+                    sums[columns[entry], row] += shares[entry]
 
 
 def _group_sums(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

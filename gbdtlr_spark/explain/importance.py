@@ -1,30 +1,34 @@
-"""What a whole model has learned, measured on sample rows: column importances, and the largest effects."""
+"""What a whole model has learned, measured on sample rows: column importances and curves, and the largest effects."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from heapq import nlargest
+from heapq import nsmallest
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gbdtlr_spark.errors import shortened
+from gbdtlr_spark.explain.curves import curve_of
 from gbdtlr_spark.explain.effects import Effects, affordable_rows, spread_out
 from gbdtlr_spark.explain.rule_text import MIN_ROWS, LeafPaths, Rule, RuleWriter
 from gbdtlr_spark.features.hashing import mixed
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.values.rows import Rows
 
-MAX_LISTED = 20
+MOST_RULES, MOST_VALUES = 100, 1_000
 
+_MOST_CURVES = 9
+_SLIGHT = 0.05  # of the first column's importance: a column with less gets no curve
 _MAX_BRIEF_LEVELS = 4
-_MAX_PER_TERM = 3  # a term is a tree, a numeric feature, an id or a cross; none may fill a list
+_FIRST_PER_TERM = 3  # a term is a tree, a numeric feature, an id or a cross; none may fill the head of a list
 
 
 @dataclass(frozen=True)
 class _Candidate:
     """One leaf, bin, or value of an id or a cross."""
 
+    is_later: bool  # than its term's first few
     score: float
     term: int  # numeric features, then trees, then ids and crosses
     row: int  # an example row
@@ -40,11 +44,13 @@ def find_insights(
         model, [each.take(chosen) for each in converted], rows[chosen], labels[chosen], weights[chosen]
     )
     numbers, trees = len(model.layout.bin_starts), len(model.layout.forest)
+    values = [*range(numbers), *range(numbers + trees, model.layout.ones_per_row - 1)]
     return {
         "rows": len(chosen),
         "importance": measured.importance(),
-        "rules": measured.largest_effects(range(numbers, numbers + trees)),
-        "values": measured.largest_effects([*range(numbers), *range(numbers + trees, model.layout.ones_per_row - 1)]),
+        "curves": measured.curves(),
+        "rules": measured.largest_effects(range(numbers, numbers + trees), MOST_RULES),
+        "values": measured.largest_effects(values, MOST_VALUES),
     }
 
 
@@ -57,7 +63,8 @@ class _Importance:
     def __init__(
         self, model: Model, converted: Sequence[pa.Array], rows: Rows, labels: np.ndarray, weights: np.ndarray
     ) -> None:
-        self.model, self.labels, self.weights = model, labels, weights / weights.sum()
+        self.model, self.converted, self.rows = model, converted, rows
+        self.labels, self.weights = labels, weights / weights.sum()
         self.effects = Effects(model)
         self.active = active = self.effects.active_features(rows)
         encoder = model.layout.encoder
@@ -66,33 +73,59 @@ class _Importance:
         paths, common = LeafPaths(model.layout), dict(enumerate(map(_common_levels, active.levels), len(active.bins)))
         self.full, self.brief = (RuleWriter(paths, rows, converted, common, most) for most in (None, _MAX_BRIEF_LEVELS))
         self.dense = self._merged_rules()
+        self.by_output = np.array([np.abs(self._by_column(output)) @ self.weights for output in range(model.outputs)])
+        self.importances = self.by_output.mean(axis=0)
+        self.ranked = np.argsort(-self.importances, kind="stable").tolist()
 
     def _merged_rules(self) -> np.ndarray:
         """The effects of bins and leaves. Of leaves that hold the very same rows, the first gets the sum."""
         dense, first = self.effects.dense.copy(), self.model.layout.first_leaf
         row_hashes, signatures = np.random.default_rng(0).random(len(self.labels)), np.zeros(len(dense))
         for indices in self.active.dense[len(self.active.bins) :]:
-            signatures += np.bincount(indices, row_hashes, len(dense))
+            sums = np.bincount(indices - indices.min(), row_hashes)
+            signatures[indices.min() :][: len(sums)] = sums
         _, firsts, duplicates = np.unique(signatures[first:], return_index=True, return_inverse=True)
         dense[first:] = 0.0
         np.add.at(dense, first + firsts[duplicates], self.effects.dense[first:])
         return dense
 
-    def importance(self) -> list[dict[str, Any]]:
-        """Each column's mean absolute contribution to the log-odds, after centring."""
-        importances = np.zeros(len(self.model.columns))
-        for output in range(self.model.outputs):
-            contributions = self.effects.by_column(self.active, output)
-            contributions -= (contributions @ self.weights)[:, None]
-            importances += np.abs(contributions, out=contributions) @ self.weights / self.model.outputs
-        order = np.argsort(-importances, kind="stable")
-        names = [shortened(column.name) for column in self.model.columns]
-        return [{"column": names[index], "effect": float(importances[index])} for index in order]
+    def _by_column(self, output: int) -> np.ndarray:
+        """(columns, rows): each contribution to the log-odds, less its column's mean."""
+        contributions = self.effects.by_column(self.active, output)
+        contributions -= (contributions @ self.weights)[:, None]
+        return contributions
 
-    def largest_effects(self, terms: Iterable[int]) -> list[dict[str, Any]]:
-        """Ranked by effect × √support."""
+    def importance(self) -> list[dict[str, Any]]:
+        """Each column's mean absolute contribution."""
+        names = [shortened(column.name) for column in self.model.columns]
+        return [{"column": names[place], "effect": float(self.importances[place])} for place in self.ranked]
+
+    def curves(self) -> list[dict[str, Any]]:
+        """For the most important columns. With more than two classes, each is for the class that it moves most."""
+        least = _SLIGHT * self.importances.max()
+        outputs = {
+            at: int(self.by_output[:, at].argmax()) for at in self.ranked[:_MOST_CURVES] if self.importances[at] > least
+        }
+        curves = {}
+        for output in set(outputs.values()):
+            contributions = self._by_column(output)
+            for place in (place for place in outputs if outputs[place] == output):
+                column, converted = self.model.columns[place], self.converted[place]
+                curve = curve_of(
+                    self.model.layout.encoder, column, converted, self.rows, contributions[place], self.weights
+                )
+                curves[place] = curve | {"class": shortened(self.model.labels.texts[self._class_of(output)])}
+        return [curves[place] for place in outputs if len(curves[place]["points"]) > 1]
+
+    def largest_effects(self, terms: Iterable[int], most: int) -> list[dict[str, Any]]:
+        """Ranked by effect × √support, with each term's first few before the others."""
         candidates = (candidate for term in terms for candidate in self._candidates(term))
-        return [self._described(each) for each in nlargest(MAX_LISTED, candidates, key=lambda each: each.score)]
+        chosen = nsmallest(most, candidates, key=lambda each: (each.is_later, -each.score))
+        groups = {term: self._groups(term) for term in {each.term for each in chosen}}
+        return [self._described(each, groups[each.term]) for each in chosen]
+
+    def _class_of(self, output: int) -> int:
+        return 1 if self.model.outputs == 1 else output
 
     def _groups(self, term: int) -> np.ndarray:
         """A group code for each row, equal where the term's value is. Values that share a hash bucket stay apart."""
@@ -114,9 +147,9 @@ class _Importance:
         else:
             effects = self.effects.hashed(self.single[feature], self.active.ranks[feature, rows])
         scores = np.abs(effects).max(axis=1) * np.sqrt(np.bincount(groups, self.weights)[common])
-        for index in np.argsort(-scores, kind="stable")[:_MAX_PER_TERM]:
-            if scores[index] > 0:
-                yield _Candidate(float(scores[index]), term, int(rows[index]), effects[index])
+        ranked = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
+        for rank, index in enumerate(ranked[:MOST_VALUES].tolist()):
+            yield _Candidate(rank >= _FIRST_PER_TERM, float(scores[index]), term, int(rows[index]), effects[index])
 
     def _rule(self, writer: RuleWriter, term: int, row: int) -> Rule:
         bins, dense = self.active.bins[:, row], self.active.dense[:, row]
@@ -126,18 +159,17 @@ class _Importance:
             return writer.leaf(dense[term] - self.model.layout.first_leaf)
         return writer.hashed(self.single[term - len(dense)], row, bins)
 
-    def _described(self, candidate: _Candidate) -> dict[str, Any]:
+    def _described(self, candidate: _Candidate, groups: np.ndarray) -> dict[str, Any]:
         term, row = candidate.term, candidate.row
         output = int(np.abs(candidate.effects).argmax())
-        class_index, groups = 1 if self.model.outputs == 1 else output, self._groups(term)
-        meets = groups == groups[row]
-        support = float(self.weights[meets].sum())
+        meeting = np.flatnonzero(groups == groups[row])
+        support = float(self.weights[meeting].sum())
         return {
             "text": str(self._rule(self.full, term, row)),
             "brief": self._rule(self.brief, term, row).conditions,
-            "class": shortened(self.model.labels.texts[class_index]),
+            "class": shortened(self.model.labels.texts[self._class_of(output)]),
             "effect": float(candidate.effects[output]),
-            "rows": int(meets.sum()),
+            "rows": len(meeting),
             "support": support,
-            "rate": float(self.weights[meets & (self.labels == class_index)].sum() / support),
+            "rate": float(self.weights[meeting] @ (self.labels[meeting] == self._class_of(output)) / support),
         }

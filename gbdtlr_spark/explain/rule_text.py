@@ -90,11 +90,24 @@ class RuleWriter:
         self._fields, self._inputs = self._encoder.fields, [sources[0] for sources in self._encoder.tree_inputs]
         self._names = [" × ".join(shortened(str(each)) for each in sources) for sources in self._encoder.tree_inputs]
         self._has_missing = np.isnan(rows.numbers).any(axis=1)
+        whole_edges = np.array([(edges == np.floor(edges)).all() for edges in self._encoder.bins.edges], bool)
+        self._is_whole = whole_edges & ~(rows.numbers > np.floor(rows.numbers)).any(axis=1)
+
+    @classmethod
+    def for_any_row(cls, paths: LeafPaths) -> "RuleWriter":
+        """Its conditions are exact for every value, as it takes no number to be whole or present."""
+        encoder = paths.layout.encoder
+        rows = Rows(
+            np.tile([np.nan, 0.5], (len(encoder.numbers), 1)), np.zeros((len(encoder.categories), 2), np.uint64)
+        )
+        return cls(paths, rows, [pa.nulls(2)] * len(encoder.columns))
 
     def leaf(self, leaf: int) -> Rule:
         allowed, numbers, conditions = self._paths.allowed(leaf), len(self._encoder.numbers), []
         for feature, codes in allowed.items():
-            if feature < numbers:
+            if not codes.any():
+                conditions.append("never")
+            elif feature < numbers:
                 conditions.append(self._range(feature, np.flatnonzero(codes)))
             elif (statistic := feature - numbers - len(self._encoder.levels.categories)) < 0:
                 conditions.append(self._levels(feature, codes))
@@ -115,25 +128,32 @@ class RuleWriter:
             name = shortened(str(self._fields[field]))
             if (number := field - len(self._texts)) < 0:
                 is_missing = self._rows.keys[field, row] == MISSING_KEY
-                conditions.append(_equals(name, None if is_missing else self._texts[field][row].as_py()))
+                conditions.append(equals(name, None if is_missing else self._texts[field][row].as_py()))
             elif field in encoder.lists:
                 text = self._lists[field - encoder.lists.start][row][item]["item"].as_py()
                 conditions.append(f"{name} has {_quoted_if_needed(text)}")
             elif field >= encoder.lists.stop:
                 place, resolution = divmod(int(field) - encoder.lists.stop, len(SHIFTS))
-                conditions.append(self._fine_bin(place, resolution, row))
+                value = self._rows.numbers[encoder.fine_bins.numbers[place], row]
+                below = int(encoder.fine_bins.edges[place].searchsorted(value))
+                code = MISSING_BIN if math.isnan(value) else 1 + (below >> int(SHIFTS[resolution]))
+                conditions.append(self.fine_bin(place, resolution, code))
             else:
-                coarse_bins = encoder.bins.coarse_bins[number, : encoder.bins.sizes[number]]
-                conditions.append(self._range(number, np.flatnonzero(coarse_bins == coarse_bins[bins[number]])))
+                conditions.append(self.coarse_bin(number, encoder.bins.coarse_bins[number, bins[number]]))
         return Rule(conditions, [self._fields[field].column.name for field in fields])
 
-    def _fine_bin(self, place: int, resolution: int, row: int) -> str:
+    def coarse_bin(self, number: int, code: int) -> str:
+        bins = self._encoder.bins
+        return self._range(number, np.flatnonzero(bins.coarse_bins[number, : bins.sizes[number]] == code))
+
+    def fine_bin(self, place: int, resolution: int, code: int) -> str:
         number, edges = self._encoder.fine_bins.numbers[place], self._encoder.fine_bins.edges[place]
-        if math.isnan(value := self._rows.numbers[number, row]):
+        if code == MISSING_BIN:
             return f"{self._names[number]} is missing"
         size = 1 << int(SHIFTS[resolution])
-        first = int(edges.searchsorted(value)) // size * size
-        low, high = (float(edges[at]) if 0 <= at < len(edges) else None for at in (first - 1, first + size - 1))
+        low, high = (
+            float(edges[at]) if 0 <= at < len(edges) else None for at in ((code - 1) * size - 1, code * size - 1)
+        )
         return self._between(number, low, high)
 
     def _statistic(self, name: str, is_count: bool, codes: np.ndarray) -> str:
@@ -158,22 +178,25 @@ class RuleWriter:
             : self._max_named
         ]
         if len(named) == len(codes) == 1:
-            return _equals(name, named[0], negated)
+            return equals(name, named[0], negated)
         rest = len(codes) - len(named)
         shown = sorted(map(_quoted_if_needed, named)) + [f"({rest} {'more' if named else 'rare'})"] * (rest > 0)
         return f"{name} {'not in' if negated else 'in'} {{{', '.join(shown)}}}"
 
     def _range(self, number: int, codes: np.ndarray) -> str:
         """`codes` are consecutive bins."""
-        name, edges = self._names[number], self._encoder.bins.edges[number]
-        present = codes[codes != MISSING_BIN]
+        present, takes_missing = codes[codes != MISSING_BIN], self._encoder.bins.missing[number] in codes
         if not len(present):
-            return f"{name} is missing"
-        low = float(edges[present[0] - 2]) if present[0] > 1 else None
-        high = float(edges[present[-1] - 1]) if present[-1] <= len(edges) else None
-        text = self._between(number, low, high)
-        takes_missing = self._encoder.bins.missing[number] in codes
+            return f"{self._names[number]} is missing" if takes_missing else "never"
+        text = self.present_in(number, present)
         return f"({text} or missing)" if takes_missing and self._has_missing[number] else text
+
+    def present_in(self, number: int, codes: np.ndarray) -> str:
+        """`codes` are consecutive bins, without that of a missing value."""
+        edges = self._encoder.bins.edges[number]
+        low = float(edges[codes[0] - 2]) if codes[0] > 1 else None
+        high = float(edges[codes[-1] - 1]) if codes[-1] <= len(edges) else None
+        return self._between(number, low, high)
 
     def _between(self, number: int, low: float | None, high: float | None) -> str:
         source, name, values = self._inputs[number], self._names[number], self._rows.numbers[number]
@@ -188,11 +211,7 @@ class RuleWriter:
         if source.part == "time":  # a column of dates has a single hour
             step = _DAY if not len(edges[number + 1]) and not (values % _DAY > 0).any() else 1
             low, high = (None if edge is None else edge // step * step for edge in (low, high))
-        elif (
-            all(each is None or each.is_integer() for each in (low, high))
-            and (edges[number] == np.floor(edges[number])).all()
-            and not (values > np.floor(values)).any()
-        ):
+        elif self._is_whole[number] and all(each is None or each.is_integer() for each in (low, high)):
             step = 1
         lower, upper = (
             None if edge is None else _time(edge, step) if source.part == "time" else _number(edge)
@@ -200,10 +219,14 @@ class RuleWriter:
         )
         if low is None or high is None:
             return f"{name} <= {upper}" if low is None else f"{name} > {lower}"
-        return f"{name} = {upper}" if high - low == step else f"{lower} < {name} <= {upper}"
+        if high - low == step:
+            return f"{name} = {upper}"
+        if f"{lower}".startswith("-"):  # a spreadsheet would take a cell that starts so for a formula
+            return f"{name} > {lower} and {name} <= {upper}"
+        return f"{lower} < {name} <= {upper}"
 
 
-def _equals(name: str, text: str | None, negated: bool = False) -> str:
+def equals(name: str, text: str | None, negated: bool = False) -> str:
     if text is None:
         return f"{name} is {'present' if negated else 'missing'}"
     return f"{name} {'!=' if negated else '='} {_quoted_if_needed(text)}"

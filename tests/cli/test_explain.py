@@ -68,3 +68,20 @@ def test_mistakes_get_one_short_message(arguments, message):
 
 def test_a_table_prints_values_as_given():
     assert text_table([["007", "1e3"], ["+0.50", "True"]], "rl") == "  007  1e3\n+0.50  True"
+
+
+def test_asking_for_more_than_is_kept_is_answered():
+    result = CliRunner().invoke(command, ["--model", str(STORED / "registry"), "--top", "1000", "--json"])
+    assert (
+        f"{len(json.loads(result.stdout)['values'])} strongest values" in result.stderr and "--table" in result.stderr
+    )
+    assert len(json.loads(explain("--top", "2", "--json"))["values"]) == 2
+
+
+def test_an_older_models_weights_are_written_too(tmp_path):
+    printed, lines = (
+        explain("--table", str(tmp_path / "weights.csv")),
+        (tmp_path / "weights.csv").read_text().splitlines(),
+    )
+    assert f"Wrote {len(lines) - 1:,} lines" in printed
+    assert lines[0] == "term,kind,condition,weight" and lines[1].startswith("intercept,intercept,always,")

@@ -1,19 +1,18 @@
-import operator
-import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from gbdtlr_spark import Scorer, UserError
-from gbdtlr_spark.explain.importance import MIN_ROWS, find_insights
+from gbdtlr_spark.explain.importance import find_insights
+from gbdtlr_spark.explain.rule_text import MIN_ROWS
 from gbdtlr_spark.model.value import Weights
 from gbdtlr_spark.serving.reader import RowReader
 from gbdtlr_spark.trees.forest import Forest, Node
 from gbdtlr_spark.values.columns import Column
+from tests.ads import ad_fit
+from tests.explain.conditions import COLUMNS, meets, plain_rows
 from tests.model.random_models import awkward_table, random_model
-
-COLUMNS = (Column("hour", "number"), Column("price", "number"), Column("colour", "category"))
 
 
 @pytest.mark.parametrize(("classes", "trees", "kept"), [(2, 8, 1.0), (4, 8, 1.0), (2, 8, 0.3), (2, 0, 1.0), (2, 3, 0)])
@@ -36,34 +35,6 @@ def test_any_class_can_be_explained():
     assert scorer.explain(row, "no").probability == pytest.approx(scorer.predict_proba(row)[0, 0])
     with pytest.raises(UserError, match=r"no class 'maybe' to explain\. Choose one of 'no', 'yes'"):
         scorer.explain(row, "maybe")
-
-
-def meets(row, text):
-    """Reads the wording back, for plain numbers and categories."""
-    if " and " in text:
-        return all(meets(row, each) for each in text.split(" and "))
-    if found := re.fullmatch(r"\((.*?(hour|price).*) or missing\)", text):
-        return row[found[2]] is None or meets(row, found[1])
-    if found := re.fullmatch(r"(\S+) < (\w+) <= (\S+)", text):
-        return meets(row, f"{found[2]} > {found[1]} and {found[2]} <= {found[3]}")
-    if text == "always":
-        return True
-    name, test, rest = re.fullmatch(r"(\w+) (is|in|not in|=|!=|<=|>) (.*)", text).groups()
-    if test == "is":
-        return (row[name] is None) == (rest == "missing")
-    if name == "colour":
-        return ((row[name] or "(missing)") in rest.strip("{}").split(", ")) == (test in ("in", "="))
-    compare = {"=": operator.eq, "<=": operator.le, ">": operator.gt}[test]
-    return row[name] is not None and compare(row[name], float(rest))
-
-
-def plain_rows(count):
-    random = np.random.default_rng(0)
-    numbers, colours = [None, -3, -2.5, 0, 0.05, 0.1, 1, 2, 17, 18], [None, "red", "Zürich", "7", "true", "unseen"]
-    return [
-        {"hour": random.choice(numbers), "price": random.choice(numbers), "colour": random.choice(colours)}
-        for _ in range(count)
-    ]
 
 
 def insights_of(model, rows, labels):
@@ -145,3 +116,11 @@ def test_huge_names_and_values_are_shortened():
     assert len({text for text in texts if text.startswith("ccc") and "vvv" in text and " and " not in text}) == 2
     insights = str(insights_of(model, rows, [0] * len(rows)))
     assert all(letter * 50 in insights and letter * 100 not in insights for letter in "ncv")
+
+
+def test_a_curve_follows_the_true_effect():
+    curves = {each["name"]: each["points"] for each in ad_fit().record.insights["curves"]}
+    bids, effects = (np.array([point[key] for point in curves["bid"]]) for key in ("value", "effect"))
+    assert np.abs(effects - 0.6 * np.log(bids)).mean() < 0.1
+    assert [point["value"] for point in curves["site"]][2:] == ["mail", "news"]
+    assert curves["age"][-1]["value"] is None and curves["age"][-1]["share"] == pytest.approx(0.05, abs=0.01)
