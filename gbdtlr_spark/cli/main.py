@@ -23,6 +23,7 @@ COMMANDS = [
     "evaluate",
     "compare",
     "score",
+    "monitor",
     "explain",
     "export",
     "refresh",

@@ -11,6 +11,8 @@ _NAMES = {
     "normalized_entropy": "normalized entropy",
     "auc": "AUC",
     "pr_auc": "PR AUC",
+    "ks": "KS",
+    "gini": "Gini",
     "accuracy": "accuracy",
     "calibration": "calibration",
     "group_auc": "group AUC",
@@ -43,9 +45,26 @@ def comparison_text(result: Mapping[str, Any]) -> str:
     for key, each in result["differences"].items():
         figures = [_figure(first[key]), _figure(second[key]), _figure(each["difference"], "+.5f")]
         lines.append([_NAMES[key], *figures, _ends(each["interval"], "+.5f"), _better(key, each["interval"])])
-    units = f"groups by {_shown(result['group'])}" if result["group"] else "rows"
-    title = f"A: {first['model']}\nB: {second['model']}\n{result['rows']:,} rows; the intervals resample {units}."
-    return f"{title}\n\n{text_table(lines, 'lrrrrl')}"
+    units = f"groups by {shown(result['group'])}" if result["group"] else "rows"
+    names = [each["model"] or f"the column {shown(each['score_column'])}" for each in (first, second)]
+    title = f"A: {names[0]}\nB: {names[1]}\n{result['rows']:,} rows; the intervals resample {units}."
+    segments = [_compared_segments(result["segments"])] if "segments" in result else []
+    return "\n\n".join([title, text_table(lines, "lrrrrl"), *segments])
+
+
+def _compared_segments(segments: list[dict[str, Any]]) -> str:
+    lines = [["column", "value", "rows", "A", "B", "B - A", "95% interval", "better"]]
+    for each in segments[:_MOST_SEGMENTS]:
+        loss, names = each["differences"]["log_loss"], [shown(each["column"]), shown(each["value"])]
+        figures = [*(_figure(own["log_loss"]) for own in each["models"]), _figure(loss["difference"], "+.5f")]
+        verdict = [_ends(loss["interval"], "+.5f"), _better("log_loss", loss["interval"])]
+        lines.append([*names, f"{each['rows']:,}", *figures, *verdict])
+    return f"Log loss by segment, first where B loses most\n{text_table(lines, 'llrrrrrl')}{_more(segments)}"
+
+
+def _more(segments: list[dict[str, Any]]) -> str:
+    rest = len(segments) - _MOST_SEGMENTS
+    return f"\nand {rest:,} more; --json prints them all." if rest > 0 else ""
 
 
 def _better(key: str, interval: list[float] | None) -> str:
@@ -68,16 +87,16 @@ def _segments(segments: list[dict[str, Any]]) -> str:
     keys = ["normalized_entropy", "calibration", "accuracy" if "accuracy" in segments[0] else "auc"]
     lines = [["column", "value", "rows", "positives", *(_NAMES[key] for key in keys)]]
     for each in segments[:_MOST_SEGMENTS]:
-        names = [_shown(each["column"]), "(missing)" if each["value"] is None else _shown(each["value"])]
+        names = [shown(each["column"]), shown(each["value"])]
         figures = (f"{_figure(each[key], '.3f')} ({_ends(each['intervals'][key], '.3f')})" for key in keys)
         lines.append([*names, f"{each['rows']:,}", _figure(each["positives"], ","), *figures])
-    rest = len(segments) - _MOST_SEGMENTS
-    more = f"\nand {rest:,} more; --json prints them all." if rest > 0 else ""
-    return f"Segments, the worst first, with 95% intervals\n{text_table(lines, 'llrrlll')}{more}"
+    return f"Segments, the worst first, with 95% intervals\n{text_table(lines, 'llrrlll')}{_more(segments)}"
 
 
-def _shown(text: str) -> str:
+def shown(text: str | None) -> str:
     """A value must not be able to move the cursor or break a line."""
+    if text is None:
+        return "(missing)"
     return shortened(text if text.isprintable() else repr(text), _LONGEST_NAME)
 
 

@@ -36,6 +36,17 @@ run_date = click.option(
     callback=_as_date,
     help="Read only the last window.days days up to this date, according to window.column.",
 )
+label = click.option("--label", metavar="COLUMN", help="The column of labels; by default, the model's own.")
+use_training_only = click.option(
+    "--use-training-only", is_flag=True, help="Let a model read its training-only columns, such as a logged position."
+)
+segments = click.option(
+    "--by",
+    multiple=True,
+    metavar="COLUMN,...",
+    help="Also measure each value of these columns, the worst first. Numbers are cut into deciles, and times into "
+    "hours, days or months: choose with COLUMN:day.",
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier result at the output.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON on a terminal too.")
 

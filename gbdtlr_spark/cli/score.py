@@ -28,6 +28,7 @@ from gbdtlr_spark.spark.session import open_session
     metavar="N",
     help="Add the N columns that move each row's score most.",
 )
+@click.option("--adverse", is_flag=True, help="List only reasons that raise the probability, each with its value.")
 @click.option(
     "--threshold",
     metavar="P",

@@ -21,6 +21,7 @@ _MOST_ROWS = 50_000
 _MOST_VALUES, _MOST_SCORECARD_VALUES = 256, 10_000  # of one category
 _FEW_IDS = 8
 _NEW_VALUES = 0.01  # of the last tenth of the rows: a category with more is an id
+_NEXT = 0.5  # a distance that always rounds up to the next row
 _NEARBY = 50  # rows of the table: further apart than those of one request, and nearer than those of one hour
 
 
@@ -59,12 +60,14 @@ def distributions_of(
     if model.settings.get("data", {}).get("weight_column"):  # later rows may be like these with or without it
         known_psi += psi(group_sums(groups) / len(rows), shares, len(rows), grouping.rows)
     known_psi[-1] += _held_out_psi(grouping, shares[-1], held_margins, held_weights)
+    correlation = _correlation(groups, _NEARBY * len(rows) / table_rows)
     some = spread_out(len(rows), affordable_rows(model))
     effects, spread = _group_effects(model, rows[some], groups[:, some], weights[some])
     return replace(
         grouping,
         shares=shares,
-        correlation=_correlation(groups, _NEARBY * len(rows) / table_rows),
+        correlation=correlation,
+        run_length=np.clip((1 - correlation) / np.maximum(1 - _correlation(groups, _NEXT), 1e-9), 1, _NEARBY),
         turnover=turnover,
         known_psi=known_psi,
         effects=effects,

@@ -1,6 +1,6 @@
 """Metrics from sums of bounded size, which partitions make on their own and add up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from scipy.special import expit
 from gbdtlr_spark.linear.loss import class_probabilities, loss_and_gradient
 
 SUMS = ("rows", "weight", "loss", "predicted")
-FINE, COARSE = 4096, 256  # buckets for each unit of log-odds; AUC counts the rows of one bucket as tied
+EXACT, FINE, COARSE = 2**40, 4096, 256  # buckets for each unit of log-odds; AUC counts the rows of one bucket as tied
+MOST_KEYS = 2**17
 
 _WIDEST_MARGIN = 40.0
 _CURVE_POINTS = 100
@@ -23,6 +24,8 @@ class MetricsAccumulator:
     classes: int
     keys: np.ndarray  # bucket · classes + true class; rising
     sums: np.ndarray  # (len(SUMS), keys)
+    buckets: int = FINE  # a power of two
+    most_keys: int = MOST_KEYS  # beyond which neighbouring buckets are joined
 
     @classmethod
     def of(
@@ -32,9 +35,10 @@ class MetricsAccumulator:
         weights: np.ndarray,
         buckets: int = FINE,
         counts: np.ndarray | None = None,
+        most_keys: int = MOST_KEYS,
     ) -> "MetricsAccumulator":
         rows = cls.by_row(margins, labels, weights, buckets, counts)
-        return cls.summed(rows.classes, rows.keys, rows.sums)
+        return replace(rows, most_keys=most_keys)._in_buckets(buckets)._bounded()
 
     @classmethod
     def by_row(
@@ -57,7 +61,7 @@ class MetricsAccumulator:
         sums = np.array(
             [np.ones(len(labels)) if counts is None else counts, weights, weights * losses, weights * predicted]
         )
-        return cls(classes, bucket * classes + labels, sums)
+        return cls(classes, bucket * classes + labels, sums, buckets)
 
     @classmethod
     def summed(cls, classes: int, keys: np.ndarray, sums: np.ndarray) -> "MetricsAccumulator":
@@ -65,7 +69,28 @@ class MetricsAccumulator:
         return cls(classes, distinct, np.array([np.bincount(places, line, len(distinct)) for line in sums]))
 
     def merge(self, other: "MetricsAccumulator") -> "MetricsAccumulator":
-        return self.summed(self.classes, np.append(self.keys, other.keys), np.hstack([self.sums, other.sums]))
+        buckets, most_keys = min(self.buckets, other.buckets), min(self.most_keys, other.most_keys)
+        keys, sums = np.append(self._keys_in(buckets), other._keys_in(buckets)), np.hstack([self.sums, other.sums])
+        return MetricsAccumulator(self.classes, keys, sums, buckets, most_keys)._in_buckets(buckets)._bounded()
+
+    def _keys_in(self, buckets: int) -> np.ndarray:
+        """As they would be with so many buckets, which are no more than its own."""
+        if self.classes > 2 or buckets == self.buckets:
+            return self.keys
+        return self.keys // (2 * self.buckets // buckets) * 2 + (self.keys & 1)
+
+    def _in_buckets(self, buckets: int) -> "MetricsAccumulator":
+        summed = self.summed(self.classes, self._keys_in(buckets), self.sums)
+        return replace(summed, buckets=buckets, most_keys=self.most_keys)
+
+    def _bounded(self) -> "MetricsAccumulator":
+        """With the narrowest buckets whose keys cannot be more than `most_keys`, if they are more now."""
+        if self.classes > 2 or len(self.keys) <= self.most_keys:
+            return self
+        own = self.keys // 2
+        joined_at = np.frexp(own[1:] ^ own[:-1])[1] + 64 * (own[:-1] < 0) * (own[1:] >= 0)  # halvings, for neighbours
+        halvings = int(np.sort(joined_at)[-self.most_keys // 2])
+        return self._in_buckets(max(self.buckets >> halvings, 1))
 
     def metrics(self) -> dict[str, Any]:
         """What is undefined for these rows, such as the AUC of one class, is None."""
@@ -74,7 +99,7 @@ class MetricsAccumulator:
         shares = np.bincount(labels, self.sums[1], self.classes) / (weight or 1.0)
         entropy = -float(np.sum(shares[shares > 0] * np.log(shares[shares > 0])))
         mixed = np.count_nonzero(shares) > 1
-        metrics = {
+        metrics: dict[str, Any] = {
             "rows": int(rows),
             "log_loss": _ratio(loss, weight),
             "normalized_entropy": _ratio(loss, weight * entropy) if mixed else None,
@@ -84,10 +109,13 @@ class MetricsAccumulator:
         if self.classes > 2:
             right = self.sums[1][buckets == labels].sum()
             return metrics | {"calibration": _ratio(predicted, right), "accuracy": _ratio(right, weight)}
+        metrics |= {"ks": None, "gini": None}
         if mixed:
             false_rate, recall, precision = self._sweep()
             metrics["auc"] = float(np.diff(false_rate, prepend=0) @ (recall + np.append(0, recall[:-1])) / 2)
             metrics["pr_auc"] = float(np.sum(np.diff(recall, prepend=0) * precision))
+            metrics["ks"] = float(np.abs(recall - false_rate).max())
+            metrics["gini"] = 2 * metrics["auc"] - 1
         return metrics | {"calibration": _ratio(predicted, weight * shares[1])}
 
     @property
@@ -96,13 +124,15 @@ class MetricsAccumulator:
         return int(self.sums[0, self.keys % 2 == 1].sum()) if self.classes == 2 else None
 
     def thresholds(self) -> list[dict[str, float]]:
-        """For `FINE` sums of two classes: the thresholds that set shares of the rows reach, and that of the best F1."""
+        """For two classes: the thresholds that set shares of the rows reach, and that of the best F1."""
+        if self.buckets > FINE:  # a threshold must not lie so near a score that rounding decides
+            return self._in_buckets(FINE).thresholds()
         negatives, positives, _ = np.cumsum(self._by_bucket(), axis=1)
         if not (negatives.any() and positives.any()):
             return []
         above, buckets = negatives + positives, np.unique(self.keys[self.sums[1] > 0] // 2)[::-1]
         columns = {
-            "threshold": expit(buckets / FINE),
+            "threshold": expit(buckets / self.buckets),
             "share": above / above[-1],
             "precision": positives / above,
             "recall": positives / positives[-1],

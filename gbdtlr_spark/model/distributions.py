@@ -31,6 +31,7 @@ class Distributions:
     values: dict[str, list[str]] = field(default_factory=dict)  # each category's common ones, in the order of `levels`
     shares: np.ndarray = field(default_factory=_empty)  # (lines, GROUPS)
     correlation: np.ndarray = field(default_factory=_empty)  # (lines,): how far nearby rows share a group, from 0 to 1
+    run_length: np.ndarray = field(default_factory=_empty)  # (lines,): rows that repeat a value, as a request's do
     turnover: np.ndarray = field(default_factory=_empty)  # (lines,): the chance that two rows have the same id, or 0
     known_psi: np.ndarray = field(default_factory=_empty)  # (lines,): of the held-out scores, and of unweighted rows
     effects: np.ndarray = field(default_factory=_empty)  # (lines, GROUPS, outputs): the column's mean, in log-odds

@@ -18,6 +18,7 @@ from gbdtlr_spark.values.keys import MISSING_KEY, NORMALIZATION, normalized, tex
 from gbdtlr_spark.values.rows import Rows
 
 _NOTABLE_RISE = 0.1
+_NEARLY_ALL = 0.8  # of the ids that were known in training: new ones are ordinary, until they replace so many
 _RESPELT_SHARE = 0.2
 _FEWEST_ROWS = 20
 
@@ -105,6 +106,7 @@ class Drift:
     missing_in_training: float | None
     unseen: float | None
     unseen_in_training: float | None
+    is_id: bool = False
 
     def warnings(self) -> Iterator[str]:
         for what, now, before in (
@@ -112,7 +114,10 @@ class Drift:
             ("unseen in training", self.unseen, self.unseen_in_training),
         ):
             rise = (now or 0.0) - (0.4 if before is None else before)
-            if rise > _NOTABLE_RISE or (before == 0 and rise > 0.01):
+            is_notable = rise > _NOTABLE_RISE or (before == 0 and rise > 0.01)
+            if self.is_id and what != "missing":
+                is_notable &= rise > _NEARLY_ALL * (1 - (before or 0.0))
+            if is_notable:
                 usual = (
                     ""
                     if before is None
@@ -127,6 +132,9 @@ def drift_of(model: Model, counts: Any) -> list[Drift]:
     """`counts` is the sum of what `DriftCounter.count` gave."""
     encoder, shares = model.layout.encoder, counts[1:] / np.maximum(counts[0], 1)
     ids = {encoder.fields[fields[0]].column for fields in encoder.hashed.fields if fields[1] == NO_FIELD}
+    many = {
+        source.column for source, is_id in zip(encoder.categories, model.distributions.is_id, strict=False) if is_id
+    }
     return [
         Drift(
             each.name,
@@ -134,6 +142,7 @@ def drift_of(model: Model, counts: Any) -> list[Drift]:
             model.missing_shares.get(each.name),
             unseen if each in ids and each.kind == "category" else None,
             model.unseen_shares.get(each.name),
+            each in many,
         )
         for each, missing, unseen in zip(model.columns, *shares.tolist(), strict=True)
         if each.name not in encoder.unused

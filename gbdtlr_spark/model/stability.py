@@ -2,8 +2,8 @@
 
     PSI = Σ (share - share in training) · ln(share / share in training),  over a column's groups of values
 
-Two samples of one population, of n and m rows, have a PSI of about χ² · (1/n + 1/m). Where nearby rows are alike, as
-in their hour or their weather, a period's rows count as fewer, and the correlation between them adds to 1/n.
+Two samples of one population, of n and m rows, have a PSI of about χ² · (1/n + 1/m). Rows that are alike count as
+fewer: a run of equal values counts once, and a lasting correlation, as of an hour or the weather, adds to 1/n.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from scipy.special import chdtri
 from gbdtlr_spark.errors import listing
 from gbdtlr_spark.model.distributions import MISSING, OTHER, group_sums
 from gbdtlr_spark.model.value import Model
+from gbdtlr_spark.progress import log
 from gbdtlr_spark.values.rows import Rows
 
 SCORE = "score"
@@ -27,7 +28,8 @@ _MOST_FOR_NEW_IDS = 3.0  # of PSI; an id that is stuck has twice that
 _NEARLY_CONSTANT = 0.98  # a column whose commonest group has this share is stuck by nature
 _EMPTIED = 0.05  # of its share in training, which a group keeps at most
 _EMPTIED_SHARES = {"category": 0.5, "number": 0.19}  # of the training rows: one site may leave, but not two deciles
-_MATTERS = 0.02  # in log-odds
+_MOST_WARNINGS = 10
+_MATTERS = 0.05  # in log-odds
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def stability_of(model: Model, counts: GroupCounts) -> list[Stability]:
     rows = counts.rows
     shares, expected = counts.counts / rows, reference.shares
     indices, limits = psi(shares, expected, rows, reference.rows), _limits(model, rows)
-    stuck = _stuck(shares, expected, 1 / rows + reference.correlation)
+    stuck = _stuck(shares, expected, reference.run_length / rows + reference.correlation)
     drifted = stuck | (indices > limits)
     moved = _moved_score(model, shares)
     broken = drifted & (moved > _MATTERS) & (stuck | _emptied(model, shares))
@@ -97,7 +99,7 @@ def stability_of(model: Model, counts: GroupCounts) -> list[Stability]:
 
     names = [source.column.name for source in encoder.numbers + encoder.categories]
     worst_last = np.lexsort((indices[:-1], drifted[:-1], broken[:-1])).tolist()
-    is_read = expected[:, OTHER:].any(axis=1)  # a training-only column is not
+    is_read = expected[:, OTHER:].sum(axis=1) > 0  # a training-only column is not
     lines = {names[line]: line for line in worst_last if is_read[line] and names[line] not in encoder.unused}
     columns = sorted((judged(name, line) for name, line in lines.items()), key=lambda each: -each.moved_score)
     has_scores = not shares[-1, MISSING]
@@ -109,11 +111,21 @@ def broken_columns(model: Model, counts: GroupCounts) -> list[str]:
     return [str(each) for each in stability_of(model, counts) if each.broken]
 
 
+def report_stability(model: Model, counts: GroupCounts) -> None:
+    if not model.distributions:
+        log.info("drift: not measured. %s", NO_DISTRIBUTIONS)
+    drifted = [each for each in stability_of(model, counts) if each.drifted]
+    for each in drifted[:_MOST_WARNINGS]:
+        log.warning("%s. `gbdtlr monitor` shows how its values have moved.", each)
+    if drifted[_MOST_WARNINGS:]:
+        log.warning("%d more have drifted.", len(drifted) - _MOST_WARNINGS)
+
+
 def _limits(model: Model, rows: float) -> np.ndarray:
     reference = model.distributions
     freedom = np.maximum(np.count_nonzero(reference.shares, axis=1) - 1, 1)
     chi_square = chdtri(freedom, _BY_CHANCE)
-    limits = MAJOR_SHIFT + chi_square * (1 / rows + 1 / reference.rows + reference.correlation)
+    limits = MAJOR_SHIFT + chi_square * (reference.run_length * (1 / rows + 1 / reference.rows) + reference.correlation)
     limits += np.minimum(chi_square * 2 * reference.turnover, _MOST_FOR_NEW_IDS)  # as if every id had been replaced
     return limits + 2 * reference.known_psi
 

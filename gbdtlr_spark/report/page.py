@@ -1,22 +1,40 @@
 """Each page as one HTML file: no scripts, no links to other files, and every user's text escaped."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 from gbdtlr_spark.errors import LONGEST_LINE, LONGEST_VALUE, shortened
-from gbdtlr_spark.report.plots import Axis, backtest_plot, fitting_plots, quality_plots
-from gbdtlr_spark.report.verdict import MEASURED_ON, comparison, verdict_of
+from gbdtlr_spark.model.stability import MAJOR_SHIFT
+from gbdtlr_spark.report.plots import (
+    Axis,
+    backtest_plot,
+    effect_plot,
+    l1_plot,
+    over_periods,
+    period_plots,
+    quality_plots,
+)
+from gbdtlr_spark.report.verdict import MEASURED_ON, comparison, quoted_names, verdict_of
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
+_SMALL_MOVE = 0.2  # in log-odds: no smaller one fills a bar
+_CONDITIONS, _MONITORED = 10, 5  # the most that a page shows
+
 
 def render_report(run: Mapping[str, Any]) -> str:
     """`run` is what `run.json` holds."""
-    run = _all_shortened(run)
+    insights = run["insights"]
+    conditions = [*insights["values"][:_CONDITIONS], *insights["rules"][:_CONDITIONS]]
+    conditions.sort(key=lambda each: -abs(each["effect"]) * math.sqrt(each["support"]))
+    run = _all_shortened({**run, "insights": insights | {"values": conditions[:_CONDITIONS], "rules": []}})
+    curves = run["insights"].get("curves", [])
+    reach = max((abs(point["effect"]) for curve in curves for point in curve["points"]), default=0.0)
     ablations, label = run.get("parts") or {}, run["settings"].get("data", {}).get("label")
     excesses = [end for name, each in ablations.items() if name != "constant" for end in each["excess_interval"]]
     importance = {each["column"]: each["effect"] for each in run["insights"]["importance"]}
@@ -32,10 +50,38 @@ def render_report(run: Mapping[str, Any]) -> str:
         comparisons={name: comparison(run, name) for name in ablations},
         excess_axis=Axis.covering("", min(excesses, default=0), max(excesses, default=0)),
         quality_plots=quality_plots(run),
-        fitting_plots=fitting_plots(run),
+        period_plots=period_plots(run),
+        curves=[(each, None if each["kind"] == "category" else effect_plot(each, reach)) for each in curves],
+        reach=reach,
+        l1_plot=l1_plot(run),
         importance=importance,
         ranked=sorted(run["columns"], key=lambda column: -importance[column["name"]]),
         settings=_shown_settings(run["settings"]),
+    )
+
+
+def render_monitor(result: Mapping[str, Any]) -> str:
+    """`result` is what `gbdtlr monitor` prints."""
+    result = _all_shortened(result)
+    periods, names = result["periods"], [_or_missing(each["period"]) for each in result["periods"]]
+    drifted_first = sorted(result["columns"], key=lambda each: each["state"] == "stable")
+    shown = [result["score"], *drifted_first[:_MONITORED]]
+    plots = []
+    if periods:
+        for each in shown:
+            indices = [period["psi"].get(each["name"]) for period in periods]
+            plots.append(over_periods(f"PSI of {each['name']}", "", names, indices, MAJOR_SHIFT))
+        if result["mean_probability"] is not None:
+            plots.append(over_periods("Mean probability", "", names, [each["mean_probability"] for each in periods]))
+        plots.append(over_periods("Rows", "", names, [each["rows"] for each in periods]))
+    return _template().render(
+        title="Stability against training",
+        body="monitor.html.j2",
+        result=result,
+        shown=shown,
+        period_plots=plots,
+        flagged=[each for each in periods if each["drifted"]],
+        most_moved=max([_SMALL_MOVE, *(each["moved_score"] for each in result["columns"])]),
     )
 
 
@@ -47,7 +93,7 @@ def render_backtest(days: Sequence[str], entropies: Mapping[str, Sequence[float 
 def _all_shortened(value: Any, limit: int = LONGEST_VALUE) -> Any:
     """Shorten every text in a JSON value. A rule may be longer, because it is made of several names and values."""
     if isinstance(value, Mapping):
-        limits = {"text": LONGEST_LINE, "brief": LONGEST_LINE}
+        limits = {"text": LONGEST_LINE, "brief": LONGEST_LINE, "input": LONGEST_LINE}
         return {shortened(key): _all_shortened(each, limits.get(key, limit)) for key, each in value.items()}
     if isinstance(value, list):
         return [_all_shortened(each, limit) for each in value]
@@ -56,7 +102,7 @@ def _all_shortened(value: Any, limit: int = LONGEST_VALUE) -> Any:
 
 def _shown_settings(settings: Mapping[str, Any]) -> dict[str, str]:
     """Only the settings that affect the model, because reports are shared and Spark properties may hold secrets."""
-    sections = ("data", "features", "trees", "linear", "sampling", "refresh")
+    sections = ("data", "features", "trees", "linear", "sampling")
     flat = {f"{section}.{key}": value for section in sections for key, value in settings.get(section, {}).items()}
     flat |= {"seed": settings["seed"]} if "seed" in settings else {}
     return {key: json.dumps(value, ensure_ascii=False) for key, value in flat.items()}
@@ -64,6 +110,10 @@ def _shown_settings(settings: Mapping[str, Any]) -> dict[str, str]:
 
 def _figure(value: float | None, spec: str = ".4f") -> str:
     return "–" if value is None else format(value, spec).replace("-", "−")
+
+
+def _or_missing(text: str | None) -> str:
+    return "(missing)" if text is None else text
 
 
 def _percent(share: float) -> str:
@@ -84,4 +134,5 @@ def _template() -> "Template":
         lstrip_blocks=True,
     )
     environment.filters |= {"figure": _figure, "percent": _percent, "whole": "{:,.0f}".format}
+    environment.filters |= {"or_missing": _or_missing, "names": quoted_names}
     return environment.get_template("page.html.j2")

@@ -14,6 +14,9 @@ from gbdtlr_spark.report.verdict import wilson_interval
 
 Points = Sequence[tuple[float, float]]
 
+_MOST_DOTS = 62
+_LONGEST_TICK, _TICK_CHARACTERS = 16, 54  # in one label, and along an axis
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -31,6 +34,16 @@ class Axis:
         ticks = [step * each for each in range(first, max(math.ceil(high / step - 1e-9), first + 1) + 1)]
         decimals = max(0, -math.floor(math.log10(step) + 1e-9) - 2 * percent)
         return cls(title, ticks, [f"{tick:,.{decimals}{'%' if percent else 'f'}}" for tick in ticks])
+
+    @classmethod
+    def naming(cls, title: str, names: Sequence[str]) -> "Axis":
+        """Each name has a place of its own, and as many are shown as fit."""
+        names = [name if len(name) <= _LONGEST_TICK else f"{name[: _LONGEST_TICK - 1]}…" for name in names]
+        gaps = max(1, _TICK_CHARACTERS // (max(map(len, names)) + 3) - 1)
+        last = max(len(names) - 1, 1)
+        inner = range(0, last - last // gaps // 2 - last // gaps // 4, math.ceil(last / gaps))
+        ticks = [*inner, last]
+        return cls(title, ticks, [names[tick] if tick < len(names) else "" for tick in ticks])
 
     def fraction(self, value: float) -> float:
         """How far along the axis a value lies, from 0 to 1."""
@@ -61,7 +74,8 @@ def quality_plots(run: Mapping[str, Any]) -> list[Plot]:
         _calibration(curves["calibration"]),
         Plot(
             "ROC",
-            f"The area under the curve is {run['metrics']['auc']:.3f}. A random model follows the dashed line.",
+            f"The area under the curve is {run['metrics']['auc']:.3f}. A random model follows the dashed line, and KS "
+            "is the curve's greatest height above it.",
             Axis.covering("False positive rate", 0, 1, True),
             recall,
             [list(zip(roc["false_rate"], roc["recall"], strict=True))],
@@ -95,44 +109,82 @@ def _calibration(deciles: Mapping[str, list[float]]) -> Plot:
     )
 
 
-def fitting_plots(run: Mapping[str, Any]) -> list[Plot]:
-    solver = run["solver"]
-    ending = "It converged" if solver["converged"] else f"It stopped early ({solver['stop_reason']})"
-    values = solver["objective"]
-    plots = [
-        Plot(
-            "Convergence",
-            f"The final fit, on all rows. {ending} after {run['passes']} pass{'es' * (run['passes'] != 1)}.",
-            Axis.covering("Pass", 0, len(values) - 1, min_step=1),
-            Axis.covering("Log loss plus penalty", min(values), max(values)),
-            [list(enumerate(values))],
-            dots=len(values) <= 30,
-        )
+def over_periods(
+    title: str, caption: str, periods: Sequence[str], values: Sequence[float | None], level: float | None = None
+) -> Plot:
+    """Without the periods whose value is undefined. `level` is a dashed line, with some room around it."""
+    line = [(place, value) for place, value in enumerate(values) if value is not None]
+    ends = [value for _, value in line] + ([] if level is None else [0.9 * level, 1.1 * level])
+    x, y = Axis.naming("", periods), Axis.covering("", min(ends, default=0), max(ends, default=1))
+    reference = [] if level is None else [(0, level), (x.ticks[-1], level)]
+    return Plot(title, caption, x, y, [line], reference, dots=len(line) <= _MOST_DOTS)
+
+
+def period_plots(run: Mapping[str, Any]) -> list[Plot]:
+    periods, metrics = run.get("periods"), run["metrics"]
+    if not periods:
+        return []
+    measures = {
+        "normalized_entropy": "Normalized entropy",
+        "gini": "Gini",
+        "accuracy": "Accuracy",
+        "calibration": "Calibration",
+    }
+    names = [each["period"] for each in periods]
+    return [
+        over_periods(title, "", names, [each[key] for each in periods], metrics[key])
+        for key, title in measures.items()
+        if key in metrics
     ]
-    if path := run.get("l1_path"):
-        counts, losses = ([point[name] for point in path] for name in ("nonzero", "log_loss"))
-        kept = min(path, key=lambda point: abs(point["l1"] - run["penalties"]["l1"]))
-        y = Axis.covering("Held-out log loss", min(losses), max(losses))
-        plots.append(
-            Plot(
-                "L1 regularization path",
-                "Each dot is one L1 strength. The dashed line marks the one that was chosen.",
-                Axis.covering("Nonzero weights", 0, max(counts), min_step=1),
-                y,
-                [list(zip(counts, losses, strict=True))],
-                [(kept["nonzero"], y.ticks[0]), (kept["nonzero"], y.ticks[-1])],
-                dots=True,
-            )
-        )
-    return plots
+
+
+def effect_plot(curve: Mapping[str, Any], reach: float) -> Plot:
+    """A number's effect against its value, with the values evenly spaced. `reach` is the largest effect of any."""
+    points = [point for point in curve["points"] if point["value"] is not None]
+    missing = [point for point in curve["points"] if point["value"] is None]
+    x = Axis.naming(
+        "", [_time(each["value"]) if curve["kind"] == "time" else _number(each["value"]) for each in points]
+    )
+    return Plot(
+        curve["name"],
+        "".join(f"Missing, in {each['share']:.1%} of the rows: {each['effect']:+.2f}" for each in missing),
+        x,
+        Axis.covering("Effect on the log-odds", -reach, reach),
+        [list(enumerate(point["effect"] for point in points))],
+        [(0, 0), (x.ticks[-1], 0)],
+        dots=True,
+    )
+
+
+def _time(seconds: float) -> str:
+    return str(np.datetime64(int(seconds), "s").astype("datetime64[D]"))
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e10 else f"{value:.3g}"
+
+
+def l1_plot(run: Mapping[str, Any]) -> Plot | None:
+    if not (path := run.get("l1_path")):
+        return None
+    counts, losses = ([point[name] for point in path] for name in ("nonzero", "log_loss"))
+    kept = min(path, key=lambda point: abs(point["l1"] - run["penalties"]["l1"]))
+    y = Axis.covering("Held-out log loss", min(losses), max(losses))
+    return Plot(
+        "L1 regularization path",
+        "Each dot is one L1 strength. The dashed line marks the one that was chosen.",
+        Axis.covering("Nonzero weights", 0, max(counts), min_step=1),
+        y,
+        [list(zip(counts, losses, strict=True))],
+        [(kept["nonzero"], y.ticks[0]), (kept["nonzero"], y.ticks[-1])],
+        dots=True,
+    )
 
 
 def backtest_plot(days: Sequence[str], entropies: Mapping[str, Sequence[float | None]]) -> Plot:
     """One line for each policy, without the days whose normalized entropy is undefined."""
     lines = [[(day, value) for day, value in enumerate(each) if value is not None] for each in entropies.values()]
     values = [value for line in lines for _, value in line] or [1.0]
-    step = 1 + (len(days) - 1) // 3
-    ticks = range(0, max(len(days) - 1, 1) + step, step)
-    x = Axis("Test day", ticks, [days[tick] if tick < len(days) else "" for tick in ticks])
+    x = Axis.naming("Test day", days)
     y = Axis.covering("Normalized entropy", min(values), max(values))
     return Plot("Normalized entropy by day", "Lower is better.", x, y, lines, dots=True, legend=list(entropies))

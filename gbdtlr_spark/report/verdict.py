@@ -1,7 +1,7 @@
 """What a run's metrics mean, in plain sentences that claim no more than the validation rows can show."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,9 @@ from gbdtlr_spark.errors import shortened
 
 MEASURED_ON = {
     "hash": "held-out rows",
+    "random": "held-out rows",
     "time": "latest rows",
+    "position": "last rows",
     "group": "held-out rows",
     "given": "validation rows",
     "none": "training rows",
@@ -39,7 +41,7 @@ def verdict_of(run: Mapping[str, Any]) -> Verdict:
     sentences = [how_held_out(run["validation"], run.get("validation_column")), _against_constant(run)]
     if _can_judge(run, run["metrics"]):
         sentences += [_calibration(run["metrics"], run["curves"]), _against_ablations(run)]
-    sentences += [*about_new_rows(run), _against_parent(run)]
+    sentences += about_new_rows(run)
     return Verdict(headline, list(filter(None, sentences)), _warnings(run), is_good and run["solver"]["converged"])
 
 
@@ -52,6 +54,8 @@ def how_held_out(method: str, column: str | None) -> str:
     name = f"“{shortened(column)}”" if column else "the time column"
     return {
         "hash": "Rows were held out at random.",
+        "random": "Rows were held out at random.",
+        "position": "The last rows of the input were held out.",
         "time": f"The latest rows by {name} were held out.",
         "group": f"Whole values of {name} were held out, so the metrics are those of new ones.",
         "given": "Your own validation rows were held out, and never trained on.",
@@ -77,14 +81,9 @@ def about_new_rows(run: Mapping[str, Any]) -> list[str]:
             sentences.append(
                 f"Few held-out rows have a new {name}. With a new one in every row, {figures(each['if_all_new'])}."
             )
-    if run["validation"] == "hash":
-        if time := next(
-            (each["name"] for each in run["columns"] if each["kind"] == "timestamp" and each["used"]), None
-        ):
-            sentences.append(f"If the model is to predict later rows, set data.time_column to “{shortened(time)}”.")
-        if ids and ids[0]["excess_loss"] > _RELIANCE_ON_AN_ID:
-            name = shortened(ids[0]["column"])
-            sentences.append(f"If most rows to come will have a new “{name}”, set data.group_column to it.")
+    if run["validation"] in ("hash", "random") and ids and ids[0]["excess_loss"] > _RELIANCE_ON_AN_ID:
+        name = shortened(ids[0]["column"])
+        sentences.append(f"If most rows to come will have a new “{name}”, set data.group_column to it.")
     return sentences
 
 
@@ -167,7 +166,7 @@ def _calibration(metrics: Mapping[str, Any], curves: Mapping[str, Any]) -> str:
 
 
 def _against_ablations(run: Mapping[str, Any]) -> str:
-    if not run.get("parts"):
+    if not (run.get("parts") and run["trees"]["count"]):
         return ""
     results = {baseline: comparison(run, name) for name, baseline in _BASELINES.items()}
     groups = {verb: [name for name in results if results[name] == result] for result, verb in _VERBS.items()}
@@ -175,17 +174,14 @@ def _against_ablations(run: Mapping[str, Any]) -> str:
     return f"It {', and '.join(clauses)}." if clauses else ""
 
 
-def _against_parent(run: Mapping[str, Any]) -> str:
-    if "metrics_before" not in run:
-        return ""
-    before, after = run["metrics_before"]["log_loss"], run["metrics"]["log_loss"]
-    return f"The log loss on these rows was {before:.4f} before the refresh, and is {after:.4f} after it."
+def quoted_names(names: Sequence[str]) -> str:
+    return ", ".join(f"“{name}”" for name in names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
 
 
 def _warnings(run: Mapping[str, Any]) -> list[str]:
     warnings, solver = [], run["solver"]
     if leaks := run["leaks"]:
-        names = ", ".join(f"“{name}”" for name in leaks[:8]) + (f" and {len(leaks) - 8} more" if leaks[8:] else "")
+        names = quoted_names(leaks)
         warnings.append(
             f"Likely leak: {names} {'each ' * (len(leaks) > 1)}alone predicts the label almost perfectly. If it is "
             "not known at prediction time, list it in data.exclude and train again."

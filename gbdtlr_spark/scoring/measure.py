@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.metrics.accumulator import COARSE, MetricsAccumulator
+from gbdtlr_spark.metrics.accumulator import COARSE, EXACT, MOST_KEYS, MetricsAccumulator
 from gbdtlr_spark.metrics.intervals import FOLDS, FoldSums, Metrics
 from gbdtlr_spark.metrics.ranking import RankingSums, folds_of
 from gbdtlr_spark.model.drift import drift_of, report_drift
@@ -22,19 +22,23 @@ from gbdtlr_spark.model.targets import LabelCounts, class_numbers, is_sound
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.readers.table import Batches, Table
 from gbdtlr_spark.readers.targets import TargetColumns, named_column
+from gbdtlr_spark.scoring.logged import LoggedScorer, labels_in
 from gbdtlr_spark.scoring.segments import MAX_SEGMENTS, Segmenter, find_segmenters
 from gbdtlr_spark.scoring.transform import BatchScorer
 from gbdtlr_spark.spark.errors import user_errors
 from gbdtlr_spark.values.columns import Column
 from gbdtlr_spark.values.converter import convert
 from gbdtlr_spark.values.keys import MISSING_KEY, text_keys
+from gbdtlr_spark.values.notation import Notation
 from gbdtlr_spark.values.row_hash import scrambled
 
 if TYPE_CHECKING:
     from gbdtlr_spark.settings.config import Config
 
 Mergeable = TypeVar("Mergeable", FoldSums, RankingSums)
+Judged = Model | str  # or the name of a column of probabilities
 
+_FEWEST_SEGMENT_KEYS = 4096
 _SEGMENT_FOLD_BUCKETS = 8  # for each unit of log-odds. These set only an interval's width, in up to 1,000 segments.
 _MOST_SHUFFLE_PARTITIONS = 1024
 
@@ -68,17 +72,17 @@ def _either(one: Mergeable | None, other: Mergeable | None) -> Mergeable | None:
 @dataclass
 class Sums:
     labels: LabelCounts
-    drift: np.ndarray  # the last model's
+    drift: np.ndarray  # the last model's; zero if there are only logged scores
     models: list[Measured]
-    segments: list[dict[str | None, Measured]] = field(default_factory=list)  # the first model's, for each column
+    segments: list[dict[str | None, list[Measured]]] = field(default_factory=list)  # by column, value and model
     ungrouped: int = 0
 
     def merge(self, other: "Sums") -> "Sums":
         for own, more in zip(self.segments, other.segments, strict=True):
             for value, sums in more.items():
                 if value in own or len(own) <= MAX_SEGMENTS:
-                    own[value] = own[value].merge(sums) if value in own else sums
-        models = [one.merge(more) for one, more in zip(self.models, other.models, strict=True)]
+                    own[value] = list(map(Measured.merge, own[value], sums)) if value in own else sums
+        models = list(map(Measured.merge, self.models, other.models))
         labels, drift = self.labels.merge(other.labels), self.drift + other.drift
         return Sums(labels, drift, models, self.segments, self.ungrouped + other.ungrouped)
 
@@ -100,7 +104,7 @@ class _Grouped:
 class _Scan:
     """A bad label or weight does no harm here: the driver refuses it once it has all the counts."""
 
-    scorers: list[BatchScorer]
+    scorers: list[BatchScorer | LoggedScorer]
     targets: TargetColumns
     classes: dict[str, int]
     segmenters: list[Segmenter]
@@ -136,19 +140,28 @@ class _Scan:
                 MetricsAccumulator.by_row(margins[rows], labels[rows], weights[rows], buckets), folds[rows]
             )
 
-        def segment(rows: np.ndarray) -> Measured:
-            exact = MetricsAccumulator.of(margins[0][rows], labels[rows], weights[rows], COARSE)
-            return Measured(exact, by_fold(margins[0], rows, _SEGMENT_FOLD_BUCKETS))
+        def segment(rows: np.ndarray, most_keys: int) -> list[Measured]:
+            return [
+                Measured(
+                    MetricsAccumulator.of(each[rows], labels[rows], weights[rows], EXACT, most_keys=most_keys),
+                    by_fold(each, rows, _SEGMENT_FOLD_BUCKETS),
+                )
+                for each in margins
+            ]
 
         models = [
             Measured(
-                MetricsAccumulator.of(each, labels, weights),
+                MetricsAccumulator.of(each, labels, weights, EXACT),
                 by_fold(each, slice(None), COARSE) if self.with_intervals else None,
             )
             for each in margins
         ]
-        segments = [{value: segment(rows) for value, rows in split(batch)} for split in self.segmenters]
-        sums = Sums(counts, drifts[-1], models, segments, int(np.count_nonzero(groups == MISSING_KEY)))
+        segments = []
+        for parts in (dict(split(batch)) for split in self.segmenters):
+            most_keys = max(MOST_KEYS // len(parts), _FEWEST_SEGMENT_KEYS)
+            segments.append({value: segment(rows, most_keys) for value, rows in parts.items()})
+        drift = next((each for each in reversed(drifts) if each is not None), np.zeros(()))
+        sums = Sums(counts, drift, models, segments, int(np.count_nonzero(groups == MISSING_KEY)))
         return sums, _Grouped(groups, np.column_stack([each[:, 0] for each in margins]), labels, weights)
 
     def _groups(self, batch: pa.RecordBatch) -> np.ndarray:
@@ -182,39 +195,48 @@ def _merge_ranked(one: _Ranked, other: _Ranked) -> _Ranked:
 
 def measure(
     table: Table,
-    models: Sequence[Model],
+    judged: Sequence[Judged],
     config: "Config",
     *,
     by: Sequence[str] = (),
     group: str | None = None,
     ranks: bool = True,
     with_intervals: bool = False,
-) -> tuple[Sums, list[str]]:
-    """Returns the sums, and the table's names for `by`. Without `ranks`, a `group` only keeps its rows in one fold."""
-    first, data = models[0], config.data
-    targets = TargetColumns.find(table, data.label, data.weight_column, first.converter.notation)
+) -> tuple[Sums, list[Segmenter]]:
+    """Without `ranks`, a `group` only keeps its rows in one fold."""
+    models, data = [each for each in judged if isinstance(each, Model)], config.data
+    notation = models[0].converter.notation if models else Notation.of(config.input.model_dump())
+    targets = TargetColumns.find(table, data.label, data.weight_column, notation)
+    scorers = [
+        BatchScorer(each)
+        if isinstance(each, Model)
+        else LoggedScorer(named_column(table, each, "--score-column"), notation)
+        for each in judged
+    ]
     group = group and named_column(table, group, "--group")
     if group and not isinstance(table.types[group], T.AtomicType | T.NullType):
         raise UserError(f"--group {group!r} holds lists or structs. Choose a column of single values.")
     names = [name for model in models for name in model.converter.names_in(table.columns)]
+    names += [each.column for each in scorers if isinstance(each, LoggedScorer)]
     with user_errors():
-        segmenters = find_segmenters(table, first, by, data.categorical)
+        labels = models[0].labels if models else labels_in(table, targets, config)
+        segmenters = find_segmenters(table, by, models[0].columns if models else (), config, notation)
         batches = table.batches([*names, *targets.names, *(each.column for each in segmenters), *filter(None, [group])])
-        classes = first.labels.by_key(data.label_map)
-        scan = _Scan(list(map(BatchScorer, models)), targets, classes, segmenters, group or None, with_intervals)
+        scan = _Scan(scorers, targets, labels.by_key(data.label_map), segmenters, group or None, with_intervals)
         if group and ranks:
             count = min(max(batches.count, batches.cores), _MOST_SHUFFLE_PARTITIONS)
             shuffled = batches.map(partial(scan.pieces, count)).shuffle(count)
-            sums, rankings = shuffled.map(partial(_ranked, len(models))).reduce(_merge_ranked) or (None, [])
+            sums, rankings = shuffled.map(partial(_ranked, len(judged))).reduce(_merge_ranked) or (None, [])
             if sums:
                 sums.models = [replace(one, ranking=its) for one, its in zip(sums.models, rankings, strict=True)]
         else:
             sums = batches.map(scan.sums).reduce(Sums.merge)
     (sums.labels if sums else LabelCounts()).check(targets.label, targets.weight, table.no_rows)
     assert sums is not None
-    first.labels.numbers_of(list(sums.labels.meanings(data.label_map).values()), targets.label)
+    labels.numbers_of(list(sums.labels.meanings(data.label_map).values()), targets.label)
     for segmenter, segments in zip(segmenters, sums.segments, strict=True):
         if len(segments) > MAX_SEGMENTS:
             raise segmenter.too_many()
-    report_drift(drift_of(models[-1], sums.drift))
-    return sums, [each.column for each in segmenters]
+    if models:
+        report_drift(drift_of(models[-1], sums.drift))
+    return sums, segmenters

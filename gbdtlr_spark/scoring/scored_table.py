@@ -1,10 +1,12 @@
 """A table with its probabilities, predictions and reasons after its own columns."""
 
 import pickle
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial, reduce
 from numbers import Integral
+from operator import add
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +19,8 @@ from pyspark.sql.pandas.types import to_arrow_type
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.explain.reasons import Reasons
 from gbdtlr_spark.linear.loss import class_probabilities
-from gbdtlr_spark.model.drift import Drift, drift_of
+from gbdtlr_spark.model.drift import drift_of, report_drift
+from gbdtlr_spark.model.stability import GroupCounts, report_stability
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.readers.table import Batches, Table
 from gbdtlr_spark.scoring.transform import BatchScorer, label_of
@@ -27,7 +30,8 @@ from gbdtlr_spark.values.columns import match_names
 VERSION = "model_version"  # the key under which scores record the model that made them
 
 _ALL_COUNT = 256  # partitions
-_REASONS = T.ArrayType(T.StructType().add("column", T.StringType()).add("effect", T.DoubleType()))
+_REASON = T.StructType().add("column", T.StringType()).add("effect", T.DoubleType())
+_ADVERSE_REASON = T.StructType([*_REASON, T.StructField("value", T.StringType())])
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,13 @@ class Outputs:
     threshold: float | None = None  # the prediction is positive above it; without one, it is the likeliest class
     version: str | None = None  # the model's, for the metadata of the probability's column
     version_column: str | None = None  # a column that holds it as well
+    adverse: bool = False  # only reasons that raise the probability, each with the row's value
 
     def check(self, model: Model) -> None:
         if not (isinstance(self.reasons, Integral) and self.reasons >= 0):
             raise UserError(f"--reasons is {self.reasons!r}. It must be a whole number, such as 3.")
+        if self.adverse and not self.reasons:
+            raise UserError("--adverse says which reasons to list, but none are asked for. Add --reasons 4.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise UserError(f"--threshold is {self.threshold}. It must be a probability, from 0 to 1.")
         if self.threshold is not None and len(model.labels) > 2:
@@ -50,7 +57,7 @@ class Outputs:
 
 
 class ScoredTable:
-    """Every row, its columns, then `probability` and `prediction`. Once it is written, `rows` and `drift` are known."""
+    """Every row, its columns, then `probability` and `prediction`. Writing it counts its `rows` and its drift."""
 
     def __init__(self, table: Table, model: Model, prefix: str = "", outputs: Outputs | None = None) -> None:
         outputs, needed, keep = outputs or Outputs(), model.converter.names_in(table.columns), table.schema.names
@@ -67,16 +74,16 @@ class ScoredTable:
         added = T.StructType().add(f"{prefix}probability", probability, metadata=metadata)
         added.add(f"{prefix}prediction", label.dataType)
         if outputs.reasons:
-            added.add(f"{prefix}reasons", _REASONS)
+            added.add(f"{prefix}reasons", T.ArrayType(_ADVERSE_REASON if outputs.adverse else _REASON))
         if outputs.version_column:
             check_unused(added.names, [outputs.version_column], "Choose another name for --version-column.")
             added.add(outputs.version_column, T.StringType())
         check_unused(keep, added.names, "Give the new columns other names with --prefix, as in --prefix new_.")
 
         self.schema = T.StructType([*(table.schema[place] for place in places), *added])
-        self._table, self._model, self._observed = table, model, Observation()
+        self._table, self._model = table, model
         classes = pa.array(model.labels.texts).cast(to_arrow_type(label.dataType))
-        reasons = Reasons(model, outputs.reasons) if outputs.reasons else None
+        reasons = Reasons(model, outputs.reasons, outputs.adverse) if outputs.reasons else None
         self._scorer = _Scorer(BatchScorer(model), classes, reasons, outputs, places, self.schema.names)
 
     @property
@@ -88,19 +95,34 @@ class ScoredTable:
         counts = T.StructField(unused_name([each.name for each in fields]), T.BinaryType())
         frame = self._table.mapped(partial(_counted, self._scorer, function), [*fields, counts])
         as_text = F.concat_ws(" ", F.collect_list(F.hex(counts.name)))  # Spark 3.5 gives Python no observed array
+        self._observed = Observation()  # each serves one write
         return frame.observe(self._observed, as_text.alias("counts")).drop(counts.name)
 
     @property
     def rows(self) -> int:
-        return sum(rows for rows, _ in self._counts)
+        return sum(rows for rows, _ in self._counts())
 
-    def drift(self) -> list[Drift]:
-        total = sum(counts for _, counts in self._counts)
-        return drift_of(self._model, total) if isinstance(total, np.ndarray) else []
+    def report_drift(self) -> None:
+        """Log how the rows differ from training's."""
+        if sent := [counts for _, counts in self._counts() if counts]:
+            total = reduce(add, sent)
+            report_drift(drift_of(self._model, total.values))
+            report_stability(self._model, total.groups)
 
-    @cached_property
-    def _counts(self) -> list[tuple[int, np.ndarray]]:
-        return [pickle.loads(bytes.fromhex(each)) for each in self._observed.get["counts"].split()]
+    def _counts(self) -> list[tuple[int, "_Counts | None"]]:
+        return [pickle.loads(zlib.decompress(bytes.fromhex(each))) for each in self._observed.get["counts"].split()]
+
+
+@dataclass(frozen=True)
+class _Counts:
+    values: np.ndarray  # as `DriftCounter.count` gives them
+    groups: GroupCounts
+
+    def __add__(self, other: "_Counts") -> "_Counts":
+        return _Counts(self.values + other.values, self.groups + other.groups)
+
+    def times(self, factor: int) -> "_Counts":
+        return _Counts(self.values * factor, GroupCounts(self.groups.counts * factor, self.groups.rows * factor))
 
 
 @dataclass(frozen=True)
@@ -112,19 +134,19 @@ class _Scorer:
     places: Sequence[int]  # of the columns to keep
     names: list[str]
 
-    def __call__(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray]:
-        """The scored batch, and its counts of missing and unseen values."""
-        rows, margins, counts = self.scorer.with_rows(batch)
+    def __call__(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, _Counts]:
+        rows, margins, values = self.scorer.with_rows(batch)
         p, threshold = class_probabilities(margins), self.outputs.threshold
         bounds = np.arange(len(p) + 1, dtype=np.int32) * np.int32(p.shape[1])
         arrays = [
             *map(batch.column, self.places),
             pa.array(p[:, 1]) if p.shape[1] == 2 else pa.ListArray.from_arrays(bounds, p.ravel()),
             self.classes.take(p.argmax(axis=1) if threshold is None else (p[:, 1] > threshold).astype(np.int8)),
-            *([self.reasons(rows, margins)] if self.reasons else []),
+            *([self.reasons(batch, rows, margins)] if self.reasons else []),
             *([pa.repeat(pa.scalar(self.outputs.version, pa.string()), len(p))] if self.outputs.version_column else []),
         ]
-        return pa.record_batch(arrays, self.names), counts
+        groups = GroupCounts.of_groups(self.scorer.distributions.groups(rows, margins))
+        return pa.record_batch(arrays, self.names), _Counts(values, groups)
 
 
 def _counted(scorer: _Scorer, function: Callable[[Batches], Batches], batches: Batches) -> Iterator[pa.RecordBatch]:
@@ -132,22 +154,22 @@ def _counted(scorer: _Scorer, function: Callable[[Batches], Batches], batches: B
 
     Of many partitions, ever fewer send their columns' counts, each for those that do not, so the driver gets few.
     """
-    rows, total = 0, np.array(0)
+    total: _Counts | None = None
     number = TaskContext.get().partitionId()  # type: ignore[union-attr]
     stride = 2 ** (number // _ALL_COUNT).bit_length()
 
     def scored() -> Batches:
-        nonlocal rows, total
+        nonlocal total
         for batch, counts in map(scorer, batches):
-            rows, total = rows + len(batch), total + counts
+            total = total + counts if total else counts
             yield batch
 
     results = iter(function(scored()))
     batch = next(results, None)
     while batch is not None:
         following = next(results, None)
-        sent = rows, 0 if number % stride else total * stride
-        last = pa.array([pickle.dumps(sent) if following is None else None], pa.binary())
+        sent = (total.groups.rows, None if number % stride else total.times(stride)) if total else (0, None)
+        last = pa.array([zlib.compress(pickle.dumps(sent)) if following is None else None], pa.binary())
         counts = pa.concat_arrays([pa.nulls(len(batch) - 1, pa.binary()), last])
         yield pa.record_batch([*batch.columns, counts], [*batch.schema.names, "counts"])
         batch = following

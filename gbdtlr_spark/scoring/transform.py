@@ -74,6 +74,7 @@ class BatchScorer:
 
     def __init__(self, model: Model) -> None:
         self.converter, self.predictor, self.drift = model.converter, Predictor(model), DriftCounter(model)
+        self.distributions = model.distributions
 
     def __call__(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
         """The margins, and the counts of missing and unseen values."""

@@ -10,9 +10,11 @@ import numpy as np
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.explain.contributions import Explainer, Explanation
+from gbdtlr_spark.learning.uncertainty import Uncertainty
 from gbdtlr_spark.linear.loss import class_probabilities
 from gbdtlr_spark.model.drift import DriftCounter
 from gbdtlr_spark.model.predictor import Predictor
+from gbdtlr_spark.model.training_only import as_trained
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.serving.loading import StoredModel, find_model, folder_at, version_of
 from gbdtlr_spark.serving.reader import RowReader
@@ -46,6 +48,14 @@ class _Loaded:
     def explainer(self) -> Explainer:
         return Explainer(self.model)
 
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        return Uncertainty(self.model)
+
+    @cached_property
+    def as_trained(self) -> "_Loaded":
+        return _Loaded(as_trained(self.model), self.version)
+
 
 class Scorer:
     """Scores raw rows without Spark. Get one from `load`. One scorer may serve any number of threads.
@@ -61,8 +71,12 @@ class Scorer:
         self._start(_Loaded(model), None)
 
     def _start(self, loaded: _Loaded, path: str | None) -> "Scorer":
-        self._loaded, self._path, self._reloading = loaded, path, Lock()
+        self._loaded, self._path = loaded, path
+        self._reloading: dict[int, Lock] = {}  # by process, since a forked child may inherit a lock that is held
         return self
+
+    def _in_use(self, use_training_only: bool) -> _Loaded:
+        return self._loaded.as_trained if use_training_only else self._loaded
 
     def __getstate__(self) -> tuple[_Loaded, str | None]:
         return self._loaded, self._path
@@ -95,7 +109,7 @@ class Scorer:
         """
         if self._path is None:
             raise UserError("This scorer was given its model in memory, so it cannot reload. Use Scorer.load.")
-        with self._reloading:
+        with self._reloading.setdefault(os.getpid(), Lock()):
             folder = find_model(folder_at(self._path))
             if version_of(folder) == self.version:
                 return False
@@ -138,43 +152,60 @@ class Scorer:
         """
         return list(self.model.labels.classes)
 
-    def margins(self, rows: Any, shared: Shared = None) -> np.ndarray:
+    def margins(self, rows: Any, shared: Shared = None, use_training_only: bool = False) -> np.ndarray:
         """Return the positive class's log-odds, (rows, 1), or with more classes the softmax's inputs, (rows, classes).
 
         Args:
             rows: A dict, a list of dicts, a pandas DataFrame or an Arrow table.
             shared: The columns that all rows have in common, with their values. The rows must not have them too.
+            use_training_only: Whether to read the training-only columns, such as a position, which rows must then have.
 
         >>> scorer.margins([row, row]).shape
         (2, 1)
         """
-        return self._loaded.margins(rows, shared)
+        return self._in_use(use_training_only).margins(rows, shared)
 
-    def predict_proba(self, rows: Any, shared: Shared = None) -> np.ndarray:
+    def margin_std(self, rows: Any, shared: Shared = None) -> np.ndarray:
+        """Return the standard deviation of each of `margins`, in the same shape. It is largest for new ids.
+
+        Args:
+            rows: A dict, a list of dicts, a pandas DataFrame or an Arrow table.
+            shared: The columns that all rows have in common, with their values. The rows must not have them too.
+
+        >>> known, new = scorer.margin_std([row, row | {"user_id": 999}])[:, 0]
+        >>> bool(known < new)
+        True
+        """
+        loaded = self._loaded
+        return loaded.uncertainty.margin_std(loaded.reader.read(rows, shared)[0])
+
+    def predict_proba(self, rows: Any, shared: Shared = None, use_training_only: bool = False) -> np.ndarray:
         """Return the probability of each class, as an array of shape (rows, classes).
 
         Args:
             rows: A dict, a list of dicts, a pandas DataFrame or an Arrow table.
             shared: The columns that all rows have in common, with their values. The rows must not have them too.
+            use_training_only: Whether to read the training-only columns, such as a position, which rows must then have.
 
         >>> scorer.predict_proba(row).round(2).tolist()
         [[0.86, 0.14]]
         >>> scorer.predict_proba([{"price": 12.0}, {"price": 3.0}], shared={"city": "OSLO", "user_id": 4}).shape
         (2, 2)
         """
-        return class_probabilities(self._loaded.margins(rows, shared))
+        return class_probabilities(self._in_use(use_training_only).margins(rows, shared))
 
-    def predict(self, rows: Any, shared: Shared = None) -> np.ndarray:
+    def predict(self, rows: Any, shared: Shared = None, use_training_only: bool = False) -> np.ndarray:
         """Return each row's most probable label, as an array of shape (rows,).
 
         Args:
             rows: A dict, a list of dicts, a pandas DataFrame or an Arrow table.
             shared: The columns that all rows have in common, with their values. The rows must not have them too.
+            use_training_only: Whether to read the training-only columns, such as a position, which rows must then have.
 
         >>> scorer.predict([row, row]).tolist()
         [0, 0]
         """
-        loaded = self._loaded
+        loaded = self._in_use(use_training_only)
         best = class_probabilities(loaded.margins(rows, shared)).argmax(axis=1)
         return np.array(loaded.model.labels.classes).take(best)
 

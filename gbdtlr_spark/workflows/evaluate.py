@@ -1,21 +1,33 @@
-"""`gbdtlr evaluate` and `gbdtlr compare`: models and labelled rows in, metrics out."""
+"""`gbdtlr evaluate` and `gbdtlr compare`: models or logged scores, and labelled rows in, metrics out."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 from pyspark.sql import SparkSession
 
 from gbdtlr_spark.progress import log
-from gbdtlr_spark.readers import read_table
-from gbdtlr_spark.scoring.evaluate import compare_table, evaluate_table
+from gbdtlr_spark.readers import Table, read_table
+from gbdtlr_spark.scoring.evaluate import compare_table, evaluate_table, with_training_only, with_weights_if_present
+from gbdtlr_spark.scoring.measure import Judged
+from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.storage.model_folder import read_run
+from gbdtlr_spark.values.columns import Column
 from gbdtlr_spark.workflows.inputs import Opened
+
+
+@dataclass(frozen=True)
+class ScoreColumn:
+    """Stands in place of a model's path, for probabilities that are in the table."""
+
+    name: str
 
 
 def evaluate(
     spark: SparkSession,
-    model_path: str,
+    model_path: str | ScoreColumn,
     source: str,
     *,
     changes: Mapping[str, Any] | None = None,
@@ -23,33 +35,66 @@ def evaluate(
     by: str | Sequence[str] | None = None,
     group: str | None = None,
     thresholds: bool = False,
+    use_training_only: bool = False,
 ) -> dict[str, Any]:
-    opened = Opened.at(spark, model_path, changes)
-    with ExitStack() as caches:
-        log.info("evaluate: reading %s", source)
-        table = opened.read(spark, source, run_date, caches)
-        return evaluate_table(table, opened.model, opened.config, by, group, thresholds)
+    log.info("evaluate: reading %s", source)
+    with _read(spark, [model_path], source, changes, run_date, use_training_only) as (table, [judged], config):
+        return evaluate_table(table, judged, config, by, group, thresholds)
 
 
 def compare(
     spark: SparkSession,
-    model_paths: Sequence[str],
+    model_paths: Sequence[str | ScoreColumn],
     source: str,
     *,
     changes: Mapping[str, Any] | None = None,
     run_date: date | None = None,
+    by: str | Sequence[str] | None = None,
     group: str | None = None,
+    use_training_only: bool = False,
 ) -> dict[str, Any]:
     """The label, the weights and the reading options are the first model's."""
-    first, second = (Opened.at(spark, path, changes) for path in model_paths)
-    columns = {each.name: each for each in first.stored.converter.needed}
-    for column in second.stored.converter.needed:
-        if column.name not in columns or column.kind == "category":  # a model can read its numbers from text too
-            columns[column.name] = column
+    log.info("compare: reading %s", source)
+    with _read(spark, model_paths, source, changes, run_date, use_training_only) as (table, judged, config):
+        result = compare_table(table, judged, config, group, by=by)
+    names = [
+        {"model": each} if isinstance(each, str) else {"model": None, "score_column": each.name} for each in model_paths
+    ]
+    return result | {"models": [name | each for name, each in zip(names, result["models"], strict=True)]}
+
+
+def with_event_time(opened: Opened) -> Config:
+    """Its settings, with the time column that training found for itself, which `--by day` then means."""
+    run = read_run(opened.folder)
+    if opened.config.data.time_column or run.get("validation") != "time":
+        return opened.config
+    data = opened.config.data.model_copy(update={"time_column": run.get("validation_column")})
+    return opened.config.model_copy(update={"data": data})
+
+
+@contextmanager
+def _read(
+    spark: SparkSession,
+    paths: Sequence[str | ScoreColumn],
+    source: str,
+    changes: Mapping[str, Any] | None,
+    run_date: date | None,
+    use_training_only: bool,
+) -> Iterator[tuple[Table, list[Judged], Config]]:
+    opened = {path: Opened.at(spark, path, changes) for path in paths if isinstance(path, str)}
+    judged: list[Judged] = [opened[path].model if isinstance(path, str) else path.name for path in paths]
+    judged = with_training_only(judged) if use_training_only else judged
+    first = next(iter(opened.values()), None)
+    config = first.config if first else Config().updated(changes or {})
+    columns: dict[str, Column] = {}
+    for each in judged:
+        for column in [Column(each, "number")] if isinstance(each, str) else each.converter.needed:
+            if column.name not in columns or column.kind == "category":  # a model can read its numbers from text too
+                columns[column.name] = column
     with ExitStack() as caches:
-        log.info("compare: reading %s", source)
-        table = read_table(spark, source, first.config, run_date=run_date, expected=[*columns.values()], caches=caches)
-        result = compare_table(table, [first.model, second.model], first.config, group)
-    return result | {
-        "models": [{"model": path} | each for path, each in zip(model_paths, result["models"], strict=True)]
-    }
+        table = read_table(spark, source, config, run_date=run_date, expected=[*columns.values()], caches=caches)
+        if first:
+            config = with_event_time(first)
+        if "data.weight_column" not in (changes or {}):
+            config = with_weights_if_present(config, table)
+        yield table, judged, config

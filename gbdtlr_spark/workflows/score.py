@@ -8,7 +8,6 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.model.drift import report_drift
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.scoring.scored_table import Outputs, ScoredTable
 from gbdtlr_spark.spark.errors import user_errors
@@ -31,13 +30,14 @@ def score(
     prefix: str = "",
     keep: Sequence[str] | None = None,
     reasons: int = 0,
+    adverse: bool = False,
     threshold: float | str | None = None,
     version_column: str | None = None,
 ) -> dict[str, Any]:
     """`output` is a folder, or with `as_table` a table's name. `threshold` is a probability, or "f1"."""
     opened = Opened.at(spark, model_path, changes)
     version = version_name(opened.folder) or model_id(opened.folder)
-    outputs = Outputs(keep, reasons, _threshold(threshold, opened), version, version_column)
+    outputs = Outputs(keep, reasons, _threshold(threshold, opened), version, version_column, adverse)
     if as_table:
         write = table_writer(spark, output, overwrite, source, version)
     else:
@@ -51,7 +51,7 @@ def score(
         scored = ScoredTable(table, opened.model, prefix, outputs)
         log.info("score: writing %s", output)
         write(scored)
-    report_drift(scored.drift())
+    scored.report_drift()
     return {"rows": scored.rows, "model": model_id(opened.folder), "output": output}
 
 

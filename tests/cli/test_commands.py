@@ -31,7 +31,7 @@ def test_train_evaluate_score_and_refresh(spark, gbdtlr, tmp_path):
 
     using = ["--model", model, "--input", rows]
     metrics = json.loads(gbdtlr("evaluate", *using).out)
-    assert list(metrics) == ["rows", "log_loss", "normalized_entropy", "auc", "pr_auc", "calibration"]
+    assert list(metrics) == ["rows", "log_loss", "normalized_entropy", "auc", "pr_auc", "ks", "gini", "calibration"]
     assert "2,000 rows" in gbdtlr("score", *using, "--output", scores).out
     assert "--overwrite" in gbdtlr("score", *using, "--output", scores, code=2).err
     (scores / ".keep").touch()

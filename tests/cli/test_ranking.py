@@ -77,7 +77,8 @@ def test_compare_gives_paired_differences(gbdtlr, folder, rows, monkeypatch):
 def test_scores_to_hand_on(spark, gbdtlr, folder, rows, tmp_path):
     model, output = folder / "good", tmp_path / "scores"
     choices = ["--keep", "user,bid", "--reasons", 2, "--threshold", "f1", "--version-column", "made_by"]
-    gbdtlr("score", "--model", model, "--input", folder / "rows", "--output", output, *choices)
+    printed = gbdtlr("score", "--model", model, "--input", folder / "rows", "--output", output, *choices)
+    assert "Warning" not in printed.err
     scores, rows = pq.read_table(output).to_pandas().sort_values("bid"), rows.sort_values("bid")
     assert list(scores) == ["user", "bid", "probability", "prediction", "reasons", "made_by"]
     np.testing.assert_allclose(scores.probability, rows.good)
@@ -91,6 +92,39 @@ def test_scores_to_hand_on(spark, gbdtlr, folder, rows, tmp_path):
     assert json.loads((output / "_SUCCESS").read_text()) == version
     assert spark.read.parquet(str(output)).schema["probability"].metadata == version
     assert set(scores.made_by) == set(version.values())
+
+
+def test_a_logged_score_stands_in_for_a_model(gbdtlr, folder, rows, tmp_path, monkeypatch):
+    rows.rename(columns={"blind": "old"}).to_csv(log := tmp_path / "log.csv", index=False)
+    found = json.loads(gbdtlr("evaluate", "--score-column", "old", "--label", "click", "--input", log).out)
+    assert found["auc"] == pytest.approx(oracle.roc_auc_score(rows.click, rows.blind), abs=1e-9)
+    gain = oracle.log_loss(rows.click, rows.good) - found["log_loss"]
+    compared = json.loads(gbdtlr("compare", "--model", folder / "good", "--score-column", "old", "--input", log).out)
+    assert compared["differences"]["log_loss"]["difference"] == pytest.approx(-gain)
+
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    text = gbdtlr("compare", "--score-column", "old", "--model", folder / "good", "--input", log, "--by", "site").out
+    assert text.startswith("A: the column old\n") and f"{gain:+.5f}" in text and "Log loss by segment" in text
+
+
+def test_a_broken_column_is_seen_by_monitor_and_by_score(gbdtlr, folder, rows, tmp_path, monkeypatch):
+    rows.assign(bid=rows.bid * 100).drop(columns="click").to_parquet(log := tmp_path / "log.parquet")
+    arguments = ["--model", folder / "good", "--input", log, "--output"]
+    found = json.loads(gbdtlr("monitor", *arguments, tmp_path / "seen").out)
+    assert found["columns"][0]["name"] == found["drifted"][0] == "bid" and found["psi"]["age"] < 0.02
+    assert json.loads((tmp_path / "seen" / "monitor.json").read_text()) == found
+    assert "“bid” looks broken" in (tmp_path / "seen" / "monitor.html").read_text()
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "Drifted: 'bid'" in gbdtlr("monitor", *arguments, tmp_path / "seen", "--overwrite", "--by", "site").out
+
+    warnings = gbdtlr("score", *arguments, tmp_path / "scores", "--reasons", 4, "--adverse").err
+    assert (
+        f"'bid' looks broken: its population stability index against training is {found['psi']['bid']:.2f}" in warnings
+    )
+    scores = pq.read_table(tmp_path / "scores").to_pylist()
+    reasons = [(row, each) for row in scores for each in row["reasons"]]
+    assert min(each["effect"] for _, each in reasons) > 0
+    assert all(each["value"] == str(row["ad_id"]) for row, each in reasons if each["column"] == "ad_id")
 
 
 def test_a_table_records_the_registrys_name_for_the_version(spark, gbdtlr, folder, tmp_path):
@@ -107,6 +141,8 @@ def test_a_table_records_the_registrys_name_for_the_version(spark, gbdtlr, folde
     ("arguments", "message"),
     [
         (["compare"], "needs two models, but got 1"),
+        (["evaluate", "--score-column", "bid"], "either --model PATH or --score-column"),
+        (["score", "--adverse"], "Add --reasons"),
         (["evaluate", "--group", "users"], "Did you mean 'user'"),
         (["score", "--keep", "user,price"], "no column 'price', which --keep names"),
         (["score", "--threshold", "20"], "from 0 to 1"),

@@ -73,7 +73,7 @@ def test_headlines(case, headline, is_good):
         ({}, "It beats its trees alone and the linear model alone"),
         ({"trees": UNCLEAR}, "It beats the linear model alone, and is not clearly different from its trees alone"),
         ({"linear": BETTER}, "It beats its trees alone, and loses to the linear model alone"),
-        ({"metrics_before": {"log_loss": 0.6}}, "0.6000 before the refresh, and is 0.5091 after"),
+        ({"validation": "position"}, "The last rows of the input were held out. On the 100,000 last rows"),
         ({"leaks": list("abcdefghij")}, "“h” and 2 more each alone predicts"),
         ({"validation": "none"}, "measured on training rows"),
         ({"rows": 96}, "Fewer than 30 of the held-out rows are outside the majority class"),
