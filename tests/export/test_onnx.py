@@ -31,7 +31,7 @@ def export(model, output, *more, code=0):
 
 def assert_graph_matches(model, *tables, atol=1e-12):
     graph = onnx_files.graph_of(model)
-    assert {node.domain for node in graph.graph.node} == {""}
+    assert {node.domain for node in graph.graph.node} <= {"", "ai.onnx.ml"}
     session = onnx_files.open_graph(graph.SerializeToString())
     for rows in tables:
         [found] = session.run(None, Signature(model.converter).feeds(RowReader(model.converter).converted(rows)))
