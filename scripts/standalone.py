@@ -44,8 +44,8 @@ def _daemon(folder: Path, name: str, *arguments: object) -> AbstractContextManag
 
 
 @contextmanager
-def standalone(folder: Path, worker_memory: str = "1g") -> Iterator[Cluster]:
-    """A master and two workers of one core each."""
+def standalone(folder: Path, worker_memory: str = "1g", workers: int = 2) -> Iterator[Cluster]:
+    """A master, and workers of one core each."""
     (folder := folder.absolute()).mkdir(parents=True, exist_ok=True)
     port, status_port = free_port(), free_port()
     url, opener = f"spark://127.0.0.1:{port}", build_opener(ProxyHandler({}))
@@ -59,11 +59,11 @@ def standalone(folder: Path, worker_memory: str = "1g") -> Iterator[Cluster]:
         master = stack.enter_context(_daemon(folder, "Master", "--port", port, "--webui-port", status_port))
         wait_for(lambda: has_workers(0), folder / "cluster.log", master)
         sizes = ["-c", 1, "-m", worker_memory]
-        workers = [
+        started = [
             stack.enter_context(
                 _daemon(folder, "Worker", "--webui-port", free_port(), *sizes, "-d", folder / name, url)
             )
-            for name in ("worker1", "worker2")
+            for name in (f"worker{number + 1}" for number in range(workers))
         ]
-        wait_for(lambda: has_workers(len(workers)), folder / "cluster.log", master)
-        yield Cluster(url, workers)
+        wait_for(lambda: has_workers(workers), folder / "cluster.log", master)
+        yield Cluster(url, started)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gbdtlr_spark.compiled import compiled
+from gbdtlr_spark.compiled import bit_count, compiled
 from gbdtlr_spark.values.pickling import WithoutCaches
 
 MISSING_BIN = 0
@@ -72,8 +72,7 @@ class FineBins(WithoutCaches):
     def fill(self, codes: np.ndarray, numbers: np.ndarray, wanted: Iterable[int]) -> None:
         """Write into `codes`, (fields, rows), the lines of the `wanted` ones of `self.numbers`. Missing is 0."""
         for place in wanted:
-            lines = codes[place * len(SHIFTS) : (place + 1) * len(SHIFTS)]
-            _fill_fine_bins(self._table[place], np.ascontiguousarray(numbers[self.numbers[place]]), lines)
+            _fill_fine_bins(self._table, place, np.ascontiguousarray(numbers), self.numbers[place], codes)
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -96,31 +95,37 @@ def _lines(values: np.ndarray, count: int, dtype: type) -> np.ndarray:
 
 
 @compiled
-def _ranks(entries: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> None:
-    """How many rising `entries` lie below each value. All values take each step together, so none waits on a branch."""
-    ranks[:] = 0
-    step = len(entries) // 2
-    while step:
-        for row in range(len(values)):
-            ranks[row] += step * (entries[np.uint64(ranks[row] + step - 1)] < values[row])
-        step //= 2
+def _ranks(table: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> None:
+    """Fill `ranks`, which start at zero, with how many of its line's rising entries lie below each value.
+
+    It is a binary search in which all values take each step together, by arithmetic, so that none waits on a branch.
+    """
+    steps = bit_count(np.uint64(table.shape[1] - 1))
+    for line in range(len(values)):
+        for bit in range(steps - 1, -1, -1):
+            ahead = np.uint64((1 << bit) - 1)
+            for row in range(values.shape[1]):
+                rank = ranks[line, row]
+                ranks[line, row] = rank + (np.uint64(table[line, rank + ahead] < values[line, row]) << np.uint64(bit))
 
 
 @compiled
 def _bins(table: np.ndarray, missing: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    codes = np.empty(numbers.shape, np.uint8)
+    codes = np.zeros(numbers.shape, np.uint8)
+    _ranks(table, numbers, codes)
     for line in range(len(numbers)):
-        _ranks(table[line], numbers[line], codes[line])
+        if_missing = missing[line]
         for row in range(numbers.shape[1]):
-            codes[line, row] = missing[line] if np.isnan(numbers[line, row]) else codes[line, row] + 1
+            present = np.uint8(codes[line, row] + 1)
+            codes[line, row] = if_missing if np.isnan(numbers[line, row]) else present
     return codes
 
 
 @compiled
 def _levels(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    codes = np.empty(keys.shape, np.uint8)
+    codes = np.zeros(keys.shape, np.uint8)
+    _ranks(table, keys, codes)
     for line in range(len(keys)):
-        _ranks(table[line], keys[line], codes[line])
         for row in range(keys.shape[1]):
             rank = codes[line, row]
             codes[line, row] = (rank + 1) * (table[line, rank] == keys[line, row])
@@ -128,12 +133,13 @@ def _levels(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _fill_fine_bins(edges: np.ndarray, values: np.ndarray, codes: np.ndarray) -> None:
-    ranks = np.empty(len(values), np.uint16)
-    _ranks(edges, values, ranks)
-    for line in range(len(SHIFTS)):
-        for row in range(len(values)):
-            codes[line, row] = MISSING_BIN if np.isnan(values[row]) else (ranks[row] >> SHIFTS[line]) + 1
+def _fill_fine_bins(table: np.ndarray, place: int, numbers: np.ndarray, number: int, codes: np.ndarray) -> None:
+    ranks = np.zeros((1, numbers.shape[1]), np.uint16)
+    _ranks(table[place : place + 1], numbers[number : number + 1], ranks)
+    for line, shift in enumerate(SHIFTS):
+        for row in range(numbers.shape[1]):
+            present = (ranks[0, row] >> shift) + 1
+            codes[place * len(SHIFTS) + line, row] = MISSING_BIN if np.isnan(numbers[number, row]) else present
 
 
 @compiled

@@ -21,41 +21,29 @@ _HALF = np.uint64(32)
 
 def mixed(keys: np.ndarray, fields: np.ndarray) -> np.ndarray:
     """32 well-mixed bits for each feature and row, as uint64. `keys` has a line for each field."""
-    return _mixed(np.ascontiguousarray(keys, np.uint64), fields.astype(np.int32))
-
-
-@compiled
-def _mix(keys: np.ndarray, fields: np.ndarray, bits: np.ndarray) -> None:
-    """One feature's `bits`. Stored models depend on every one of them."""
-    bits[:] = 0
-    for place, field in enumerate(fields):
-        if field >= len(keys):
-            raise IndexError("A hashed feature names a field that the rows lack.")
-        if field != NO_FIELD:
-            line = keys[field]
-            for row in range(len(bits)):
-                bits[row] += line[row] * FIELD_FACTORS[place]
-    for row in range(len(bits)):
-        bits[row] = (bits[row] ^ (bits[row] >> _HALF)) * MIXER >> _HALF
-
-
-@compiled
-def _mixed(keys: np.ndarray, fields: np.ndarray) -> np.ndarray:
-    bits = np.empty((len(fields), keys.shape[1]), np.uint64)
-    for feature in range(len(fields)):
-        _mix(keys, fields[feature], bits[feature])
-    return bits
+    starts, sizes = np.zeros(len(fields), np.uint64), np.full(len(fields), 2**32, np.uint64)
+    return _buckets(np.ascontiguousarray(keys, np.uint64), fields.astype(np.int32, "C"), starts, sizes).astype(
+        np.uint64
+    )
 
 
 @compiled
 def _buckets(keys: np.ndarray, fields: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    buckets = np.empty((len(fields), keys.shape[1]), np.int32)
-    bits = np.empty(keys.shape[1], np.uint64)
+    """Stored models depend on every bit of this."""
+    if fields.size and fields.max() >= len(keys):
+        raise IndexError("A hashed feature names a field that the rows lack.")
+    buckets = np.empty((len(fields), keys.shape[1]), np.uint32)
     for feature in range(len(fields)):
-        _mix(keys, fields[feature], bits)
+        first, second, third = fields[feature, 0], fields[feature, 1], fields[feature, 2]
         start, size = starts[feature], sizes[feature]
-        for row in range(len(bits)):
-            buckets[feature, row] = start + (bits[row] * size >> _HALF)
+        for row in range(keys.shape[1]):
+            bits = keys[first, row] * FIELD_FACTORS[0]
+            if second != NO_FIELD:
+                bits += keys[second, row] * FIELD_FACTORS[1]
+            if third != NO_FIELD:
+                bits += keys[third, row] * FIELD_FACTORS[2]
+            bits = (bits ^ (bits >> _HALF)) * MIXER >> _HALF
+            buckets[feature, row] = start + (bits * size >> _HALF)
     return buckets
 
 
@@ -82,13 +70,12 @@ class HashedFeatures(WithoutCaches):
 
     def of(self, keys: np.ndarray) -> np.ndarray:
         """The bucket of each feature and row, as int32."""
-        return _buckets(np.ascontiguousarray(keys, np.uint64), *self._arrays)
+        return _buckets(np.ascontiguousarray(keys, np.uint64), *self._arrays).view(np.int32)
 
     def of_one(self, feature: int, *keys: np.ndarray) -> np.ndarray:
         """One feature's buckets, from the keys of its own fields."""
-        _, starts, sizes = self._arrays
-        fields = np.arange(len(keys), dtype=np.int32)[None]
-        return _buckets(np.array(keys, np.uint64), fields, starts[[feature]], sizes[[feature]])[0]
+        fields = np.array([[*range(len(keys)), *[NO_FIELD] * (MOST_FIELDS - len(keys))]])
+        return HashedFeatures(fields, self.starts[[feature]], self.sizes[[feature]]).of(np.array(keys, np.uint64))[0]
 
     def feature_of(self, buckets: np.ndarray) -> np.ndarray:
         return self.starts.searchsorted(buckets, side="right") - 1

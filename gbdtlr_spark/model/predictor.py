@@ -29,6 +29,7 @@ class Predictor:
         self.bin_starts = layout.bin_starts.astype(np.int32)
         self.leaf_starts = (layout.first_leaf + layout.forest.leaf_starts[live_trees]).astype(np.int32)
         self.dense = dense.T.astype(np.float64, "C")
+        self.intercept = self.dense[:, INTERCEPT, None]
         self.buckets = ColumnSet.of(buckets, layout.encoder.hashed.total)
         # The first weight serves rank -1: a value that has no weight.
         self.hashed = np.pad(model.weights.coefficients[is_bucket].T, [(0, 0), (1, 0)]).astype(np.float64, "C")
@@ -40,7 +41,7 @@ class Predictor:
             firsts = range(0, len(rows), _CHUNK_ROWS)
             return np.concatenate([self.margins(rows[first : first + _CHUNK_ROWS]) for first in firsts])
         codes = self.encoder.encode(rows)
-        margins = self.dense[:, INTERCEPT, None].repeat(len(rows), axis=1)
+        margins = self.intercept.repeat(len(rows), axis=1)
         add_weights(margins, self.dense, self.bin_starts, codes.bins)
         add_weights(margins, self.dense, self.leaf_starts, self.forest.leaves(codes.tree_inputs))
         add_weights(margins, self.hashed, self.hashed_starts, self._places(codes.buckets))

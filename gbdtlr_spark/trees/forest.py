@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gbdtlr_spark.trees.traversal import CODES_PER_WORD, NODE, find_leaves
+from gbdtlr_spark.trees.traversal import CODES, CODES_PER_WORD, FEATURE, FIRST_LEAF, FIRST_WORD, RIGHT, find_leaves
 from gbdtlr_spark.values.pickling import WithoutCaches
 
 LEAF = -1
@@ -120,8 +120,7 @@ class Forest(WithoutCaches):
         thresholds = self._byte_thresholds if are_bytes else self.threshold
         inputs = np.ascontiguousarray(inputs, np.uint8 if are_bytes else np.float64)
         leaves = np.zeros((len(self), inputs.shape[1]), self.leaf_type)
-        waiting = np.empty(self.depth + 2, np.uint32)
-        find_leaves(inputs, self.roots, self._nodes, thresholds, self._words, leaves, waiting)
+        find_leaves(inputs, self.roots, self._nodes, thresholds, self._words, leaves, self.depth)
         return leaves
 
     @cached_property
@@ -142,12 +141,12 @@ class Forest(WithoutCaches):
     def _nodes(self) -> np.ndarray:
         is_split = self.feature != LEAF
         word_counts = -(-self.table_size // CODES_PER_WORD)
-        nodes = np.zeros(len(self.feature), NODE)
-        nodes["feature"] = self.feature * is_split
-        nodes["right"] = self.right * is_split
-        nodes["first_leaf"] = self.leaves_before - self.leaf_starts.repeat(np.diff(self.roots, append=len(nodes)))
-        nodes["first_word"] = np.cumsum(word_counts) - word_counts
-        nodes["codes"] = self.table_size
+        nodes = np.zeros((len(self.feature), CODES + 1), np.uint32)
+        nodes[:, FEATURE] = self.feature * is_split
+        nodes[:, RIGHT] = self.right * is_split
+        nodes[:, FIRST_LEAF] = self.leaves_before - self.leaf_starts.repeat(np.diff(self.roots, append=len(nodes)))
+        nodes[:, FIRST_WORD] = np.cumsum(word_counts) - word_counts
+        nodes[:, CODES] = self.table_size
         return nodes
 
     @cached_property

@@ -13,16 +13,12 @@ from gbdtlr_spark.compiled import compiled
 CODES_PER_WORD = 32
 _TILE_ROWS = 4096  # their inputs stay in the processor's cache from tree to tree
 
-# Indices are unsigned, since the test for a negative one would keep a loop from being vectorized.
-NODE = np.dtype(
-    [
-        ("feature", np.uint32),
-        ("right", np.uint32),  # the right child, or 0 for a leaf
-        ("first_leaf", np.uint32),  # below this node, counted from the tree's first
-        ("first_word", np.uint32),  # of a category split's bits, one for each code, set for those that go right
-        ("codes", np.uint32),  # how many bits those are, or 0 for a threshold. The last is for all other values.
-    ]
-)
+# The columns of `nodes`. They are unsigned, since the test for a negative index keeps a loop from being vectorized.
+FEATURE = 0
+RIGHT = 1  # the right child, or 0 for a leaf
+FIRST_LEAF = 2  # below this node, counted from the tree's first
+FIRST_WORD = 3  # of a category split's bits, one for each code, set for those that go right
+CODES = 4  # how many bits those are, or 0 for a threshold. The last is for all other values.
 
 
 @compiled
@@ -33,9 +29,10 @@ def find_leaves(
     thresholds: np.ndarray,
     words: np.ndarray,
     leaves: np.ndarray,
-    waiting: np.ndarray,
+    depth: int,
 ) -> None:
-    """Fill `leaves`, which start at zero. `thresholds` have the inputs' type, and `waiting` has room for one path."""
+    """Fill `leaves`, which start at zero. `thresholds` have the inputs' type."""
+    waiting = np.empty(depth + 2, np.uint32)  # the nodes that rows have reached, as a stack
     for first in range(0, inputs.shape[1], _TILE_ROWS):
         start = np.uint64(first)
         stop = np.uint64(min(first + _TILE_ROWS, inputs.shape[1]))
@@ -45,14 +42,13 @@ def find_leaves(
             while count:
                 count -= 1
                 number = waiting[count]
-                node = nodes[number]
-                if node.right == 0:
+                feature, right_child, codes = nodes[number, FEATURE], nodes[number, RIGHT], nodes[number, CODES]
+                if right_child == 0:
                     continue
-                feature = node.feature
-                here = leaves.dtype.type(node.first_leaf)
-                right = leaves.dtype.type(nodes[node.right].first_leaf)
+                here = leaves.dtype.type(nodes[number, FIRST_LEAF])
+                right = leaves.dtype.type(nodes[right_child, FIRST_LEAF])
                 any_left = any_right = False
-                if node.codes == 0:
+                if codes == 0:
                     threshold = thresholds[number]
                     for row in range(start, stop):
                         leaf = leaves[tree, row]
@@ -61,9 +57,9 @@ def find_leaves(
                         any_left |= (leaf == here) & goes_left
                         any_right |= moves
                         leaves[tree, row] = right if moves else leaf
-                for lowest in range(0, node.codes, CODES_PER_WORD):
-                    word = words[node.first_word + lowest // CODES_PER_WORD]
-                    other = np.uint32(node.codes - 1)
+                for lowest in range(0, codes, CODES_PER_WORD):
+                    word = words[nodes[number, FIRST_WORD] + lowest // CODES_PER_WORD]
+                    other = np.uint32(codes - 1)
                     any_left = False
                     for row in range(start, stop):
                         leaf = leaves[tree, row]
@@ -72,7 +68,7 @@ def find_leaves(
                         any_left |= (leaf == here) & ~goes_right
                         any_right |= moves
                         leaves[tree, row] = right if moves else leaf
-                waiting[count] = node.right
+                waiting[count] = right_child
                 count += any_right
                 waiting[count] = number + 1
                 count += any_left

@@ -9,10 +9,9 @@ from scipy.sparse import csr_array
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.columns import ColumnSet
-from gbdtlr_spark.linear.loss import hessian_product, loss_and_gradient, outputs_for, predictions
+from gbdtlr_spark.linear.loss import loss_and_gradient, outputs_for, predictions
 from gbdtlr_spark.linear.memory import check_memory
 from gbdtlr_spark.linear.objective import LocalObjective
-from gbdtlr_spark.linear.one_hot import OneHotMatrix
 
 
 def random_block(classes, rows=60, columns=7):
@@ -39,9 +38,10 @@ def test_gradient_and_curvature_match_finite_differences(classes):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_hessian_product_matches_finite_differences(classes):
     block, w = random_block(classes)
-    margins, change = block.margins(w), block.offsets
-    above, below = (loss_and_gradient(margins + sign * 1e-6 * change, block.labels)[1] for sign in (1, -1))
-    np.testing.assert_allclose(hessian_product(predictions(margins), change), (above - below) / 2e-6, atol=1e-7)
+    change = np.random.default_rng(0).normal(size=w.shape)
+    above, below = (LocalObjective(block)(w + sign * 1e-6 * change, False).gradient for sign in (1, -1))
+    product = block.hessian_product(predictions(block.margins(w)), change)
+    np.testing.assert_allclose(product, (above - below) / 2e-6, atol=1e-7)
 
 
 def test_gradient_sum_is_the_documented_formula():
@@ -76,13 +76,6 @@ def test_traffic_follows_the_columns_that_a_partition_has():
     block, _ = random_block(2)
     sums = LocalObjective(block)(np.zeros((1_000_000, 1)), False)
     assert len(pickle.dumps(sums)) < sums.gradient.nbytes / 50
-
-
-def test_one_hots_unpack_to_their_matrix():
-    hots = OneHotMatrix(
-        np.array([[0, 1], [1, 0]], np.uint8), np.array([0, 2], np.int32), np.array([[5, 4]], np.int32), 6
-    )
-    assert hots.tocsr().toarray().tolist() == [[1, 0, 0, 1, 0, 1], [0, 1, 1, 0, 1, 0]]
 
 
 @given(st.sets(st.integers(0, 299)))

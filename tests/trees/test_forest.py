@@ -40,8 +40,8 @@ def plain_walk(tree, row):
     return tree.value
 
 
-@given(st.integers(0, 10**6), st.sampled_from([1, 5, 300]), st.booleans())
-def test_both_walks_agree_with_a_plain_one(seed, rows, as_bytes):
+@given(st.integers(0, 10**6), st.sampled_from([0, 1, 5, 300]), st.booleans())
+def test_the_traversal_agrees_with_a_plain_walk(seed, rows, as_bytes):
     random = np.random.default_rng(seed)
     trees = [random_tree(random, 4) for _ in range(4)]
     forest = Forest.joined(Forest.from_nodes(preorder(tree)) for tree in trees)
@@ -76,9 +76,9 @@ def test_other_leaves_than_the_sources_stop_the_fit():
         check_leaves(np.array([[0, 1]]), np.array([[0, 2]]), "Spark")
 
 
-@pytest.mark.parametrize("depth", [1, 3, 4, 5, 6, 7])
-@pytest.mark.parametrize("rows", [1, 3000])
-def test_bytes_reach_the_leaves_that_floats_do_whatever_the_size_of_the_trees(depth, rows):
+@pytest.mark.parametrize("depth", [1, 6, 9])
+@pytest.mark.parametrize("rows", [1, 5000])
+def test_bytes_and_floats_reach_every_leaf_whatever_the_size_of_the_trees(depth, rows):
     """A full tree in which each level splits on a feature of its own, so that its last leaf is reached too."""
 
     def full(level):
@@ -86,4 +86,29 @@ def test_bytes_reach_the_leaves_that_floats_do_whatever_the_size_of_the_trees(de
 
     forest = Forest.from_nodes(full(depth) + full(0) + full(1))
     inputs = np.random.default_rng(0).integers(256, size=(depth, rows), dtype=np.uint8)
-    np.testing.assert_array_equal(forest.leaves(inputs), forest.leaves(inputs.astype(float)))
+    expected = [2 ** np.arange(depth) @ (inputs > 127), np.zeros(rows), inputs[0] > 127]
+    np.testing.assert_array_equal(forest.leaves(inputs), expected)
+    np.testing.assert_array_equal(forest.leaves(inputs.astype(float)), expected)
+
+
+@pytest.mark.parametrize("size", [1, 31, 32, 33, 100, 256, 300])
+@pytest.mark.parametrize("dtype", [np.uint8, float])
+def test_a_category_may_have_any_number_of_levels(size, dtype):
+    upper, lower = np.random.default_rng(size).random((2, size)) < 0.5
+    forest = Forest.from_nodes([Node(0, goes_left=upper), Node(1, goes_left=lower), Node(), Node(), Node()])
+    inputs = np.random.default_rng(0).integers(320, size=(2, 2000)).astype(dtype)
+    first, second = inputs.astype(int).clip(max=size - 1)
+    expected = np.where(upper[first], ~lower[second], 2)
+    assert forest.leaves(inputs)[0].tolist() == expected.tolist()
+    assert [forest.leaves(inputs[:, [row]]).item() for row in range(50)] == expected[:50].tolist()
+
+
+def test_thresholds_beyond_the_range_of_bytes_send_all_one_way():
+    for threshold, leaf in ((-0.5, 1), (255.0, 0), (1e9, 0)):
+        forest = Forest.from_nodes([Node(0, threshold), Node(), Node()])
+        assert forest.leaves(np.array([[0, 255]], np.uint8)).tolist() == [[leaf, leaf]]
+
+
+def test_too_few_features_are_refused():
+    with pytest.raises(ValueError, match="read 3 features, but got 2"):
+        Forest.from_nodes([Node(2, 0.5), Node(), Node()]).leaves(np.zeros((2, 1)))
