@@ -15,8 +15,8 @@ def log_pass(number: int, value: float) -> None:
     log.info("  pass %d: objective %.6f", number, value, extra={COUNT: ("pass", number, None)})
 
 
-def log_trees(grown: int, planned: int) -> None:
-    log.info("  %d of %d trees", grown, planned, extra={COUNT: ("trees", grown, planned)})
+def log_trees(grown: int, planned: int | None) -> None:
+    log.info("  %d%s trees", grown, f" of {planned}" if planned else "", extra={COUNT: ("trees", grown, planned)})
 
 
 def finish_progress() -> None:

@@ -11,6 +11,7 @@ from gbdtlr_spark.scoring.scored_table import ScoredTable
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.training.fit import fit_model
 from gbdtlr_spark.training.refresh import refresh_model
+from tests.in_memory import table_of
 
 
 def click_table(rows, seed=0, shift=-1.0, ads=range(40)):
@@ -29,6 +30,11 @@ def frame_of(spark, table, folder):
 
 def fit(frame, config, **more):
     return fit_model(Table.of(frame), config, **more)
+
+
+def fit_in_memory(table, config, **more):
+    """Without a JVM, and so with XGBoost's trees."""
+    return fit_model(table_of(table), config.updated({"trees.backend": "xgboost"}), **more)
 
 
 def refresh(frame, model, config):

@@ -24,7 +24,7 @@ def _figures(metrics: dict[str, Any]) -> str:
 
 def summary(run: "RunRecord", output: str) -> str:
     lines = [
-        f"{'Trained' if run.command == 'train' else 'Refreshed'} on {run.rows:,} rows: {run.trees.count} trees, "
+        f"Trained on {run.rows:,} rows: {run.trees.count} trees, "
         f"{len(run.crosses)} crosses, {run.weights['nonzero']:,} nonzero weights."
     ]
     roles = {
@@ -43,8 +43,6 @@ def summary(run: "RunRecord", output: str) -> str:
         f"On {run.metrics['rows']:,} rows:  {_figures(run.metrics)}",
         *about_new_rows(run.as_json()),
     ]
-    if run.metrics_before:
-        lines.append(f"The old model on the same rows:  {_figures(run.metrics_before)}")
     if run.parts:
         scope = ", fitted on the sample" if run.parts["hybrid"]["rows"] < 0.9 * run.metrics["rows"] else ""
         losses = ", ".join(f"{_MODELS[name]} {part['log_loss']:.4f}" for name, part in run.parts.items())

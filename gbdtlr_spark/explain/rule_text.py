@@ -15,7 +15,15 @@ from gbdtlr_spark.errors import shortened
 from gbdtlr_spark.explain.effects import parents_of
 from gbdtlr_spark.features.bins import MISSING_BIN, OTHER_LEVEL, SHIFTS
 from gbdtlr_spark.features.hashing import NO_FIELD
-from gbdtlr_spark.features.statistics import CODES, RATE_STEP, UNSEEN, count_codes
+from gbdtlr_spark.features.statistics import (
+    CODES,
+    NO_DEVIATION,
+    OF_LABEL,
+    RATE_STEP,
+    UNKNOWN_DEVIATION,
+    UNSEEN,
+    count_codes,
+)
 from gbdtlr_spark.model.layout import Layout
 from gbdtlr_spark.trees.forest import LEAF
 from gbdtlr_spark.values.keys import MISSING_KEY
@@ -38,6 +46,10 @@ class Rule:
         return " and ".join(self.conditions) or "always"
 
 
+def _statistic_sizes(number: int) -> tuple[int, int]:
+    return CODES if number == OF_LABEL else 2 * NO_DEVIATION, CODES
+
+
 class LeafPaths:
     """The path from the root to each leaf."""
 
@@ -46,7 +58,7 @@ class LeafPaths:
         self._sizes = [
             *layout.encoder.bins.sizes,
             *layout.encoder.levels.sizes,
-            *[CODES] * len(layout.encoder.statistics),
+            *(size for each in layout.encoder.statistics.numbers for size in _statistic_sizes(each)),
         ]
         self._parents, self._nodes = parents_of(layout.forest), np.flatnonzero(layout.forest.feature == LEAF)
 
@@ -111,6 +123,8 @@ class RuleWriter:
                 conditions.append(self._range(feature, np.flatnonzero(codes)))
             elif (statistic := feature - numbers - len(self._encoder.levels.categories)) < 0:
                 conditions.append(self._levels(feature, codes))
+            elif statistic % 2 == 0 and self._encoder.statistics.numbers[statistic // 2] != OF_LABEL:
+                conditions.append(self._deviation(feature, np.flatnonzero(codes)))
             else:
                 conditions.append(self._statistic(self._names[feature], statistic % 2 == 1, np.flatnonzero(codes)))
         return Rule(
@@ -155,6 +169,15 @@ class RuleWriter:
             float(edges[at]) if 0 <= at < len(edges) else None for at in ((code - 1) * size - 1, code * size - 1)
         )
         return self._between(number, low, high)
+
+    def _deviation(self, feature: int, codes: np.ndarray) -> str:
+        """How many bins a number lies above its id's mean bin. `codes` are consecutive."""
+        number, owner = (shortened(str(each)) for each in self._encoder.tree_inputs[feature])
+        what = f"bins_above_mean({number} by {owner})"
+        low, high = codes[0] - 1 - NO_DEVIATION, codes[-1] - NO_DEVIATION
+        if codes[0] == UNKNOWN_DEVIATION:
+            return f"{what} is unknown" if len(codes) == 1 else f"({what} <= {high} or is unknown)"
+        return f"{what} > {low}" if high == NO_DEVIATION - 1 else f"{low} < {what} <= {high}"
 
     def _statistic(self, name: str, is_count: bool, codes: np.ndarray) -> str:
         """`codes` are consecutive."""

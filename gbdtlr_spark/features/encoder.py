@@ -1,13 +1,13 @@
 """From rows to the codes that trees and weights see."""
 
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
 from gbdtlr_spark.features.bins import MISSING_BIN, SHIFTS, Bins, FineBins, Levels
 from gbdtlr_spark.features.hashing import NO_FIELD, HashedFeatures
-from gbdtlr_spark.features.statistics import TargetStatistics, keys_of
+from gbdtlr_spark.features.statistics import OF_LABEL, TargetStatistics
 from gbdtlr_spark.values.columns import Column
 from gbdtlr_spark.values.pickling import WithoutCaches
 from gbdtlr_spark.values.rows import Items, Rows, Source, category_sources, list_sources, number_sources
@@ -30,6 +30,8 @@ class Encoder(WithoutCaches):
     fine_bins: FineBins = field(default_factory=FineBins)
     statistics: TargetStatistics = field(default_factory=TargetStatistics)
     training_only: tuple[str, ...] = ()  # columns that have weights, but that scoring reads as missing
+    increasing: tuple[str, ...] = ()  # columns whose rise never lowers the probability
+    decreasing: tuple[str, ...] = ()
 
     @cached_property
     def numbers(self) -> list[Source]:
@@ -53,11 +55,21 @@ class Encoder(WithoutCaches):
 
     @cached_property
     def tree_inputs(self) -> list[list[Source]]:
-        """What the forest's features come from: bins, then levels, then a rate and a count for each statistic."""
+        """What the forest's features come from: bins, then levels, then two for each statistic."""
         own = self.numbers + [self.categories[category] for category in self.levels.categories]
-        return [[source] for source in own] + [
-            self.sources_of(each) for each in self.statistics.fields.repeat(2, axis=0)
-        ]
+        inputs = [[source] for source in own]
+        for fields, number in zip(self.statistics.fields, self.statistics.numbers, strict=True):
+            measured = [] if number == OF_LABEL else [self.numbers[number]]
+            inputs += [measured + self.sources_of(fields), self.sources_of(fields)]
+        return inputs
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """For each tree input: 1 if it is increasing, -1 if it is decreasing, and otherwise 0."""
+        names = [source.column.name for source in self.numbers]
+        directions = np.zeros(len(self.tree_inputs), np.int8)
+        directions[: len(names)] = [(name in self.increasing) - (name in self.decreasing) for name in names]
+        return directions
 
     def sources_of(self, fields: np.ndarray) -> list[Source]:
         return [self.fields[each] for each in fields if each != NO_FIELD]
@@ -118,24 +130,20 @@ class Encoder(WithoutCaches):
 
     def encode(self, rows: Rows) -> Codes:
         bins = self.bins.codes(rows.numbers)
-        keys, inputs, items = self.field_keys(rows, bins), [bins, self.levels.codes(rows.keys)], []
-        if len(self.statistics):
-            inputs.append(self.statistics.of(keys, rows.folds))
+        keys = self.field_keys(rows, bins)
+        items = []
         for feature in self.listed:
             own, lines = self.items_of(self.hashed.fields[feature], rows, keys)
             items.append((own, self.hashed.of_one(feature, *lines)))
-        return Codes(bins, np.concatenate(inputs), self._single.of(keys), items)
+        return Codes(bins, self._tree_codes(rows, bins, keys), self._single.of(keys), items)
 
-    def row_hashes(self, rows: Rows) -> np.ndarray:
-        """32 bits that tell rows apart by their bins, and by the fields of the target statistics."""
+    def tree_codes(self, rows: Rows) -> np.ndarray:
+        """`Codes.tree_inputs` alone."""
         bins = self.bins.codes(rows.numbers)
-        lines = [*keys_of(self.field_keys(rows, bins), self.statistics.fields), *bins]
-        return reduce(
-            lambda hashes, line: hashes * np.uint32(0x9E3779B1) + line.astype(np.uint32),
-            lines,
-            np.zeros(len(rows), np.uint32),
-        )
+        return self._tree_codes(rows, bins, self.field_keys(rows, bins))
 
-    def has_counted(self, rows: Rows) -> np.ndarray:
-        """Which of these rows have their own labels in the target statistics."""
-        return np.isin(self.row_hashes(rows), self.statistics.counted)
+    def _tree_codes(self, rows: Rows, bins: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        inputs = [bins, self.levels.codes(rows.keys)]
+        if len(self.statistics):
+            inputs.append(self.statistics.of(keys, bins, rows.periods))
+        return np.concatenate(inputs)

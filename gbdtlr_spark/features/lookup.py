@@ -1,16 +1,10 @@
 """A lookup of many keys at once, where a binary search would stall on branches and on memory."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from gbdtlr_spark.compiled import compiled
 
 _SLOTS_PER_KEY = 4
-
-
-def in_pieces(work: Callable[[slice], np.ndarray], features: int, rows: int) -> np.ndarray:
-    return work(slice(None))
 
 
 class KeyIndex:

@@ -13,6 +13,7 @@ class Ordering:
     """Along each chain of columns, no coefficient is below the one before it. The intercept is in no chain."""
 
     chains: Sequence[np.ndarray]
+    pairs: np.ndarray | None = None  # (2, pairs) of a lower and a higher column, which only rounding could reverse
 
     @property
     def columns(self) -> np.ndarray:
@@ -43,4 +44,13 @@ class Ordering:
         point = coefficients.copy()
         for chain in self.chains:
             point[chain] = np.maximum.accumulate(point[chain], axis=0)
+        if self.pairs is not None:
+            raise_to_order(point[:, 0], self.pairs)
         return point
+
+
+def raise_to_order(values: np.ndarray, pairs: np.ndarray) -> None:
+    """In place, raise each pair's second value to its first."""
+    lower, higher = pairs
+    while (values[lower] > values[higher]).any():
+        np.maximum.at(values, higher, values[lower])

@@ -7,7 +7,7 @@ import numpy as np
 
 from gbdtlr_spark.features.bins import MOST_BINS, MOST_FINE_BINS
 from gbdtlr_spark.features.hashing import MOST_FIELDS, NO_FIELD
-from gbdtlr_spark.features.statistics import CODES
+from gbdtlr_spark.features.statistics import OF_LABEL
 from gbdtlr_spark.linear.loss import outputs_for
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.trees.forest import LEAF
@@ -83,7 +83,11 @@ def _checks(model: Model) -> Iterator[tuple[str, object]]:
     )
     yield (
         "target statistics",
-        statistics.codes.shape == (1, len(statistics.keys) + 1, 2) and _within(statistics.codes, 0, CODES),
+        statistics.codes.shape == (1, len(statistics.keys) + 1, 2) and _within(statistics.codes, 0, MOST_BINS),
+    )
+    yield (
+        "target statistics",
+        statistics.numbers.shape == (len(statistics.fields),) and _within(statistics.numbers, OF_LABEL, numbers),
     )
     is_leaf = forest.feature == LEAF
     yield "trees", forest.feature.shape == forest.threshold.shape == forest.table_size.shape

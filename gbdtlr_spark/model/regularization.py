@@ -7,6 +7,9 @@ from scipy.sparse import csr_array, diags_array
 
 from gbdtlr_spark.linear.objective import Penalty
 from gbdtlr_spark.model.layout import Layout
+from gbdtlr_spark.model.monotone_trees import monotone_trees
+
+_FIXED = 1e9  # times the leaves' penalty: it holds a monotone tree's leaves at their prior means, which are in order
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,9 @@ class Regularization:
     def ridge(self, layout: Layout, columns: np.ndarray) -> np.ndarray:
         """The L2 strength of each column, as (columns, 1). `columns` rise, and lack none before the buckets."""
         features = layout.encoder.hashed.feature_of(columns[layout.first_bucket :] - layout.first_bucket)
-        bins, leaves = self.numbers.repeat(layout.encoder.bins.sizes), np.full(layout.forest.leaf_count, self.leaves)
+        bins = self.numbers.repeat(layout.encoder.bins.sizes)
+        is_monotone = monotone_trees(layout.forest, layout.encoder.directions)
+        leaves = np.where(is_monotone, _FIXED * max(self.leaves, 1.0), self.leaves).repeat(layout.forest.leaf_sizes)
         return np.concatenate([[0.0], bins, leaves, self.hashed[features]])[:, None]
 
     def roughness(self, layout: Layout) -> csr_array:

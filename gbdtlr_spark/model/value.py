@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from gbdtlr_spark.linear.ordering import Ordering
 from gbdtlr_spark.model.distributions import Distributions
 from gbdtlr_spark.model.labels import Labels
 from gbdtlr_spark.model.layout import Layout
 from gbdtlr_spark.model.learning_state import LearningState
+from gbdtlr_spark.model.monotone import ordering_of
 from gbdtlr_spark.model.regularization import Regularization
 from gbdtlr_spark.values.columns import Column
 from gbdtlr_spark.values.converter import Converter
@@ -54,6 +56,11 @@ class Model(WithoutCaches):
     @property
     def columns(self) -> tuple[Column, ...]:
         return self.layout.encoder.columns
+
+    @cached_property
+    def ordering(self) -> Ordering | None:
+        """The order that the weights of bins and leaves must keep, if any column is monotone."""
+        return ordering_of(self.layout)
 
     @property
     def outputs(self) -> int:

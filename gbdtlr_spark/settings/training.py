@@ -30,7 +30,10 @@ class Data(Section):
     validation_column: OptionalName = Field(
         None, description="A boolean column that marks your own validation rows, which are never trained on."
     )
-    time_column: OptionalName = Field(None, description="Validate on the latest rows by this column.")
+    split: Literal["auto", "latest", "random"] = Field(
+        "auto", description="Which rows are held out; `auto` is the latest, or whole groups of rows that repeat."
+    )
+    time_column: OptionalName = Field(None, description="The event's time, which puts rows in order; found if unset.")
     conversion_time_column: OptionalName = Field(
         None, description="When each positive became known. Training then allows for conversions still to come."
     )
@@ -45,10 +48,13 @@ class Data(Section):
 
 
 class Features(Section):
-    crosses: int = Field(32, ge=0, le=256, description="The maximum number of feature crosses.")
-    target_statistics: bool = Field(
-        True, description="Whether trees may see the rates and counts of ids, where that lowers the validation loss."
+    bins: Annotated[int, Field(ge=2, le=254)] | Auto = Field(
+        "auto", description="The most bins for a number; `auto` is 64, or one for each of up to 128 values."
     )
+    crosses: Annotated[int, Field(ge=0, le=256)] | Auto = Field(
+        "auto", description="The maximum number of feature crosses; `auto` is 32, or none if `trees.count` is 0."
+    )
+    target_statistics: bool = Field(True, description="Whether trees see each id's rate and count in earlier rows.")
     hash_bits: Annotated[int, Field(ge=16, le=28)] | Auto = Field(
         "auto", description="Ids and crosses are hashed into 2^bits buckets; `auto` is 24, or 22 for very many ids."
     )
@@ -58,14 +64,16 @@ class Trees(Section):
     backend: Literal["spark", "xgboost"] = Field(
         "spark", description="`spark` for `GBTClassifier`, or `xgboost`, which needs the extra of that name."
     )
-    count: Annotated[int, Field(ge=1, le=2000)] | Auto = Field(
+    count: Annotated[int, Field(ge=0, le=2000)] | Auto = Field(
         "auto",
-        description="The number of trees for each class; `auto` is up to 150, by data size and validation loss.",
+        description="The number of trees for each class; `auto` grows them while the held-out loss falls.",
     )
     depth: Annotated[int, Field(ge=1, le=12)] | Auto = Field(
-        "auto", description="The maximum tree depth; `auto` is 4 or 5, or 9 if the validation loss keeps falling."
+        "auto", description="The maximum tree depth; `auto` rises with the rows outside the majority class."
     )
-    step: float = Field(0.3, gt=0, le=1, description="The learning rate of boosting.")
+    step: Annotated[float, Field(gt=0, le=1)] | Auto = Field(
+        "auto", description="The learning rate of boosting; `auto` rises with those rows too."
+    )
 
 
 class Linear(Section):
@@ -86,5 +94,5 @@ class Linear(Section):
 class Sampling(Section):
     negative_rate: float = Field(1.0, gt=0, le=1, description="The fraction of negative rows to train on.")
     rows: Annotated[int, Field(ge=1000, le=5_000_000)] | Auto = Field(
-        "auto", description="The size of the sample for training the trees and for tuning; `auto` is up to 300,000."
+        "auto", description="The size of the driver's sample, for bins, crosses and tuning; `auto` is up to 300,000."
     )

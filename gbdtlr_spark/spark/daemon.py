@@ -5,7 +5,14 @@ import os
 import sys
 from importlib import import_module
 
-_USED = ("readers", "scoring.evaluate", "training.leaf_udf", "training.objective", "training.scan")
+_USED = (
+    "readers",
+    "scoring.evaluate",
+    "training.boosting.hard_rows",
+    "training.leaf_udf",
+    "training.objective",
+    "training.scan",
+)
 
 if __name__ == "__main__":
     # Spark puts zipped sources first, which have to be compiled at every start. Installed ones do not.

@@ -14,7 +14,7 @@ from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.features.bins import Bins, FineBins, Levels
 from gbdtlr_spark.features.encoder import Encoder
 from gbdtlr_spark.features.hashing import HashedFeatures
-from gbdtlr_spark.features.statistics import TargetStatistics
+from gbdtlr_spark.features.statistics import OF_LABEL, TargetStatistics
 from gbdtlr_spark.model.checks import inconsistency
 from gbdtlr_spark.model.distributions import Distributions
 from gbdtlr_spark.model.labels import Labels
@@ -23,11 +23,11 @@ from gbdtlr_spark.model.learning_state import LearningState
 from gbdtlr_spark.model.regularization import Regularization
 from gbdtlr_spark.model.value import Model, Weights
 from gbdtlr_spark.trees.forest import Forest
-from gbdtlr_spark.values.columns import Column
+from gbdtlr_spark.values.columns import Column, find_names
 from gbdtlr_spark.values.keys import text_keys
 from gbdtlr_spark.values.notation import Notation
 
-FORMAT = 2
+FORMAT = 3
 DESCRIPTION, ARRAYS = "model.json", "arrays.npz"
 
 _STRENGTHS = ("numbers", "smoothness", "hashed", "leaves", "trust", "l1")  # the fields of `Regularization`
@@ -70,6 +70,8 @@ def model_to_files(model: Model) -> dict[str, bytes]:
         "missing_shares": model.missing_shares,
         "unseen_shares": model.unseen_shares,
         "training_only": encoder.training_only,
+        "increasing": encoder.increasing,
+        "decreasing": encoder.decreasing,
         "intercept_shift": model.intercept_shift,
     }
     hashed, weights = encoder.hashed, model.weights
@@ -97,9 +99,11 @@ def model_from_files(files: Mapping[str, bytes]) -> Model:
     """Refuses files that do not make a sound model, whatever their checksums say."""
     try:
         description, arrays = json.loads(files[DESCRIPTION]), unpack_arrays(files[ARRAYS])
-        model = _model(
-            *(_from_format_1(description, arrays) if "time_formats" in description else (description, arrays))
-        )
+        if "time_formats" in description:
+            description, arrays = _from_format_1(description, arrays)
+        if "increasing" not in description:
+            description, arrays = _from_format_2(description, arrays)
+        model = _model(description, arrays)
         problem = inconsistency(model)
     except (ValueError, TypeError, LookupError, AttributeError, MemoryError, BadZipFile) as error:
         problem = f"they cannot be read ({error!r})"
@@ -126,6 +130,14 @@ def _from_format_1(description: dict[str, Any], arrays: dict[str, np.ndarray]) -
     }, arrays | added
 
 
+def _from_format_2(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Any, Any]:
+    """Its target statistics are all of the label, and only its settings name the monotone columns."""
+    data, names = description["settings"].get("data", {}), [each["name"] for each in description["columns"]]
+    monotone = {key: list(find_names(data.get(key, ()), names).values()) for key in ("increasing", "decreasing")}
+    of_label = np.full(len(arrays["statistics.fields"]), OF_LABEL, np.int32)
+    return description | monotone, arrays | {"statistics.numbers": of_label}
+
+
 def _model(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     def group(name: str, *members: str) -> list[np.ndarray]:
         return [arrays[f"{name}.{member}"] for member in members]
@@ -148,6 +160,8 @@ def _model(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         FineBins(tuple(fine["numbers"]), tuple(np.array(edges, np.float64) for edges in fine["edges"])),
         TargetStatistics(*group("statistics", *(each.name for each in fields(TargetStatistics)))),
         training_only=tuple(description.get("training_only", ())),
+        increasing=tuple(description["increasing"]),
+        decreasing=tuple(description["decreasing"]),
     )
     strengths = (description["strengths"][name] for name in _STRENGTHS)
     regularization: list[Any] = [np.array(each) if isinstance(each, list) else each for each in strengths]

@@ -1,86 +1,75 @@
-"""Training, top to bottom: scan, sample, trees, leaves, gradient sums, model."""
+"""Training, top to bottom: scan, hold-out, features, trees, leaves, gradient sums, model."""
 
-from dataclasses import replace
 from functools import partial
 
-from gbdtlr_spark.linear.loss import constant_margins
-from gbdtlr_spark.linear.objective import INTERCEPT, Penalty
-from gbdtlr_spark.model.value import Model
+from gbdtlr_spark.model.layout import Layout
 from gbdtlr_spark.readers.table import Table
 from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.spark.container import container_gb
 from gbdtlr_spark.storage.folder import Folder
-from gbdtlr_spark.training.all_rows_fit import AllRowsFit
-from gbdtlr_spark.training.backends import backend_named
-from gbdtlr_spark.training.cell_sums import cell_sums
+from gbdtlr_spark.training.boosting.backends import backend_named
+from gbdtlr_spark.training.boosting.rounds import boost
 from gbdtlr_spark.training.checkpoint import resumed_or_grown
 from gbdtlr_spark.training.dataset import scan
+from gbdtlr_spark.training.describe import Training, described
+from gbdtlr_spark.training.examples import AllExamples
 from gbdtlr_spark.training.job import Job
-from gbdtlr_spark.training.l1_path import choose_l1
-from gbdtlr_spark.training.linear_stage import LinearStage, check_fits
-from gbdtlr_spark.training.record import Fitted, record_training
-from gbdtlr_spark.training.sampling import draw_sample
-from gbdtlr_spark.tuning.boosting import boost
-from gbdtlr_spark.tuning.roles import choose_converter
-from gbdtlr_spark.tuning.sample import sample_size
+from gbdtlr_spark.training.linear_fits import fit_on_all_rows, fit_without_held_rows
+from gbdtlr_spark.training.linear_stage import LinearStage
+from gbdtlr_spark.training.record import Fitted
+from gbdtlr_spark.training.sampling import hold_out
+from gbdtlr_spark.training.statistics import count_statistics
+from gbdtlr_spark.tuning.features import choose_features
 from gbdtlr_spark.tuning.tuner import Tuner
 
 
 def fit_model(table: Table, config: Config, resume_in: Folder | None = None, validation: Table | None = None) -> Fitted:
     """`resume_in` keeps the finished trees for a rerun. `validation` has the user's own validation rows."""
-    backend = backend_named(config.trees.backend, table.source.sparkSession)
+    backend = backend_named(config.trees.backend, table)
+    memory_gb = container_gb()
     with Job() as job:
         with job.stage("scan", "reading the rows"):
-            dataset = scan(table, config, job.caches, validation=validation)
+            dataset = scan(table, config, job.caches, validation)
 
-        with job.stage("sample", f"drawing from {dataset.rows.sum():,.0f} rows of {len(dataset.features):,} columns"):
-            size = sample_size(dataset.width, dataset.counts, config)
-            drawn, dataset = draw_sample(dataset, size, config, job.caches)
-            converter = choose_converter(drawn.values(dataset.features), table.time_formats, config)
-            sample = drawn.sample(converter, dataset.features)
-            tuner = Tuner(sample, config, dataset.counts.sum(), dataset.weights.sum())
-            check_fits(tuner.fewest_weights * tuner.outputs, config.linear)
+        with job.stage("sample", f"drawing from {dataset.rows.sum():,.0f} rows of {dataset.width:,} columns"):
+            selector, sample = hold_out(dataset, table.time_formats, config)
+            split = selector.split
 
-        crosses = job.meanwhile(tuner.choose_crosses).result
-        treeless = job.meanwhile(lambda: tuner.without_trees(crosses(), partial(cell_sums, dataset, sample)))
-        with job.stage("trees", f"growing trees on {sample.fit_rows:,} rows"):
-            with_statistics = partial(tuner.with_statistics, crosses)
-            for_trees = tuner.shaping.for_trees(sample)
-            grow = partial(boost, for_trees, tuner.plain_encoder, config.trees, backend, config.seed, with_statistics)
-            trees, resumed = resumed_or_grown(resume_in, config, dataset, sample, grow)
-        with job.stage("crosses", "choosing crosses"):
-            linear = treeless.result()
-            layout = tuner.layout(linear, trees)
+        with job.stage("crosses", "choosing bins, crosses and target statistics"):
+            examples, features = job.together(
+                lambda: AllExamples.of(dataset.batches, selector, job.caches),
+                lambda: choose_features(sample, config, selector.future_column(config.data.split), memory_gb),
+            )
+            counted = count_statistics(examples.both, features.encoder)
+            encoder = counted.in_training
+            tuner = Tuner(sample, features, config.linear, may_fade=split.has_ages)
 
-        choosing_penalties = job.meanwhile(tuner.with_trees, linear, trees, layout)
+        with job.stage("trees", "growing trees"):
+            grow = partial(boost, examples.side(held=False), sample, features, encoder, backend, config)
+            trees, linear = job.together(
+                lambda: resumed_or_grown(resume_in, config, examples.totals.checksum, sample, grow),
+                tuner.without_trees,
+            )
+            layout = Layout(encoder, trees.forest)
+
         with job.stage("encode", "mapping every row to its leaves"):
-            stage = LinearStage(dataset, sample, layout, config, job.caches)
-        with job.stage("tune", "choosing penalties"):
-            if tuner.wants_all_rows:  # the search on the sample is long, and leaves the other cores idle
-                stage.measure_hessian(layout, trees.leaf_values(tuner.outputs), constant_margins(dataset.weights))
-            tuned = choosing_penalties.result()
-            fit, regularization = AllRowsFit(stage, layout, tuned, sample.unit), tuned.regularization
-            if tuner.wants_all_rows and stage.has_held_rows:
-                regularization = fit.retuned(regularization)
+            stage, hybrid = job.together(
+                lambda: LinearStage(examples, layout, sample.classes, config, job.caches),
+                lambda: tuner.with_trees(layout, trees.leaf_values, trees.share, linear),
+            )
 
-        def penalty(l1: float, weight: float) -> Penalty:
-            return replace(regularization, l1=l1).penalty(layout, stage.columns, tuned.boosted, weight)
+        with job.stage("tune", "choosing penalties"):
+            regression = stage.without_held(sample, hybrid.fit)
+            chosen = tuner.on_all_rows(regression, hybrid.chosen)
 
         with job.stage("validate", f"fitting {len(stage.columns):,} weights without the held-out rows"):
-            l1, validated, l1_path = choose_l1(stage, penalty, fit.coefficients, config.linear.l1, sample.unit)
-        with job.stage("linear", "fitting on all rows"):
-            final = stage.finish(partial(penalty, l1), validated.solution.coefficients)
-            final.coefficients[INTERCEPT] += tuner.intercept_shift
+            validated = fit_without_held_rows(stage, regression, chosen, sample, config)
 
-    model = Model(layout, dataset.labels, stage.weights(final), replace(regularization, l1=l1), config.remembered())
-    return record_training(
-        model,
-        dataset,
-        tuner,
-        stage,
-        validated,
-        final,
-        resumed=resumed,
-        parts=tuned.parts,
-        l1_path=l1_path,
-        stages=job.seconds,
-    )
+        with job.stage("linear", "fitting on all rows"):
+            final = fit_on_all_rows(stage, regression, validated, sample, split, hybrid.fit.whole_block, config)
+
+        with job.stage("report", "measuring the model on the held-out rows"):
+            training = Training(
+                config, dataset, selector, sample, examples, features, counted, trees, linear, stage, validated, final
+            )
+            return described(training, job.seconds)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from threading import Lock
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from gbdtlr_spark.progress import log
 from gbdtlr_spark.spark.errors import user_errors
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 _LIMITING = Lock()  # the limit may be the whole process's, so of fits side by side, only one sets and lifts it
 
@@ -24,7 +25,6 @@ class Job:
 
     def __enter__(self) -> "Job":
         self.caches.enter_context(user_errors())
-        self._thread = self.caches.enter_context(ThreadPoolExecutor(1))
         return self
 
     def __exit__(self, *error: Any) -> bool | None:
@@ -37,14 +37,11 @@ class Job:
         yield
         self.seconds[name] = round(self.seconds.get(name, 0.0) + time.perf_counter() - start, 2)
 
-    def meanwhile(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
-        """Work on the driver while Spark works. BLAS gets one thread, as more would only spin on Spark's cores."""
-
-        def limited() -> T:
-            with ExitStack() as limit:
-                if _LIMITING.acquire(blocking=False):
-                    limit.callback(_LIMITING.release)
-                    limit.enter_context(threadpool_limits(1, "blas"))
-                return work(*arguments)
-
-        return self._thread.submit(limited)
+    def together(self, on_cluster: Callable[[], T], on_driver: Callable[[], U]) -> tuple[T, U]:
+        """Two steps that need nothing of each other. BLAS gets one thread, as more would only spin on Spark's cores."""
+        with ExitStack() as limit, ThreadPoolExecutor(1) as thread:
+            if _LIMITING.acquire(blocking=False):
+                limit.callback(_LIMITING.release)
+                limit.enter_context(threadpool_limits(1, "blas"))
+            driver = thread.submit(on_driver)
+            return on_cluster(), driver.result()

@@ -1,53 +1,47 @@
 """`linear.l1 = "auto"`: the sparsest model on a path that is as good as the best."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gbdtlr_spark.linear.objective import Penalty
 from gbdtlr_spark.progress import log
-from gbdtlr_spark.training.linear_stage import LinearStage, Validated
+from gbdtlr_spark.tuning.regression import Hyperparameters, Regression
 
-_ALLOWED_EXCESS = 0.001
-_FIRST, _MOST_STEPS, _REFINEMENTS = 0.25, 16, 1
-
-
-def choose_l1(
-    stage: LinearStage, penalty: Callable[[float, float], Penalty], start: np.ndarray, setting: float | str, unit: float
-) -> tuple[float, Validated, list[dict[str, Any]]]:
-    """The L1 strength on the scale of the summed loss, the validated fit with it, and the path that was tried."""
-    l1 = 0.0 if isinstance(setting, str) else setting * stage.weight
-    validated = stage.validate(partial(penalty, l1), start)
-    return _walk(stage, penalty, validated, unit) if setting == "auto" and stage.has_held_rows else (l1, validated, [])
+_ALLOWED_EXCESS = 0.001  # of the held-out loss
+_FIRST, _MOST_STEPS = 0.25, 16  # a strength of 1 is one that no id seen only once can overcome
 
 
-def _walk(
-    stage: LinearStage, penalty: Callable[[float, float], Penalty], dense: Validated, unit: float
-) -> tuple[float, Validated, list[dict[str, Any]]]:
-    """Double the strength until the validation loss gives way, then try between the last two.
+def with_l1(chosen: Hyperparameters, l1: float) -> Hyperparameters:
+    """`l1` is on the scale of the summed loss."""
+    return replace(chosen, regularization=replace(chosen.regularization, l1=l1))
 
-    `penalty(l1, weight)` takes l1 on the scale of the summed loss. There, one row's weight, `unit`, is the
-    strength that no id seen only once can overcome.
+
+def walk_l1_path(fit: Regression, dense: Hyperparameters) -> tuple[Hyperparameters, list[dict[str, Any]]]:
+    """Double the strength until the held-out loss gives way, then try once between the last two.
+
+    Leaves `fit` at the solution for its choice. Also gives the path that was tried.
     """
     path: list[dict[str, Any]] = []
-    kept, kept_l1, best, refused = dense, 0.0, dense.loss, None
+    kept, kept_l1 = fit.coefficients, 0.0
 
-    def note(l1: float, fit: Validated) -> None:
-        path.append({"l1": l1 / stage.weight, "log_loss": fit.loss, "nonzero": fit.nonzero})
-        log.info("  l1 %.3g: %s weights, validation loss %.5f", l1 / stage.weight, f"{fit.nonzero:,}", fit.loss)
+    def passes(l1: float) -> bool:
+        fit.coefficients = kept
+        fit.solve(with_l1(dense, l1))
+        sums = fit.held(fit.coefficients, False)
+        loss, nonzero = sums.loss / sums.weight, int(np.count_nonzero(fit.coefficients.any(axis=1)))
+        path.append({"l1": l1 / fit.weight, "log_loss": loss, "nonzero": nonzero})
+        log.info("  l1 %.3g: %s weights, validation loss %.5f", l1 / fit.weight, f"{nonzero:,}", loss)
+        return loss <= (1 + _ALLOWED_EXCESS) * min(point["log_loss"] for point in path)
 
-    note(0.0, dense)
-    refinements = 0
-    while len(path) <= _MOST_STEPS and kept.nonzero > 1 and refinements < _REFINEMENTS:
-        refinements += refused is not None
-        l1 = max(2 * kept_l1, _FIRST * unit) if refused is None else (kept_l1 + refused) / 2
-        fit = stage.validate(partial(penalty, l1), kept.solution.coefficients)
-        note(l1, fit)
-        best = min(best, fit.loss)
-        if fit.loss <= (1 + _ALLOWED_EXCESS) * best:
-            kept, kept_l1 = fit, l1
-        else:
-            refused = l1
-    return kept_l1, kept, sorted(path, key=lambda point: point["l1"])
+    for l1 in [0.0, *(_FIRST * 2.0 ** np.arange(_MOST_STEPS))]:
+        if not passes(l1):
+            between = (kept_l1 + l1) / 2
+            if passes(between):
+                kept, kept_l1 = fit.coefficients, between
+            break
+        kept, kept_l1 = fit.coefficients, l1
+        if path[-1]["nonzero"] <= 1:
+            break
+    fit.coefficients = kept
+    return with_l1(dense, float(kept_l1)), sorted(path, key=lambda point: point["l1"])

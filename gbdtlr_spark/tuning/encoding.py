@@ -1,65 +1,75 @@
 """Choosing bins, the levels that trees see, and each hashed feature's share of the buckets."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from gbdtlr_spark.features.bins import MISSING_BIN, MOST_BINS, MOST_FINE_BINS, Bins, FineBins, Levels
 from gbdtlr_spark.features.hashing import MOST_FIELDS, NO_FIELD, HashedFeatures, mixed
-from gbdtlr_spark.tuning.fields import Cross, Fields
-from gbdtlr_spark.tuning.sample import Sample
-from gbdtlr_spark.values.columns import name_key
+from gbdtlr_spark.holdout.sample import Sample
+from gbdtlr_spark.tuning.fields import FINER, Cross, Fields
 from gbdtlr_spark.values.keys import MISSING_KEY
-from gbdtlr_spark.values.rows import number_sources
 
-_EVERY_VALUE_UP_TO, _BINS = 128, 64
-_EVERY_BIN_UP_TO, _COARSE_BINS = 12, 8
-_FINE_NUMBERS = 12
-_LEVELS = 31
+_BINS = 64  # GBTClassifier's time grows with them, and twice as many gain nothing
+_COARSE_BINS = 8  # of a number in a cross, whose cells then have rows enough
+_FINE_NUMBERS = 12  # each adds candidates to the search for crosses
+_LEVELS = 31  # with "other", they fit the 32-bit word that `Forest.leaves` tests in one sweep
 _COVERED = 0.9  # trees get a category if its commonest levels cover this share of the rows
-_FEWEST_TREE_INPUTS = 8
-_ENOUGH_TO_RECUR = 200  # rows
-_ENOUGH_MISSING = 10  # rows, to learn what a missing value means; with fewer, it is scored as the median
-_MOST_WEIGHTS = 2**22
+_FEW_ROWS = 10  # too few to learn what a missing value means, or to show a clock
+_ENOUGH_TO_RECUR = 200  # rows, among which a value that is no row id would repeat
+_MOST_WEIGHTS = 2**22  # under a gigabyte in the solver
 
 
-def choose_bins(sample: Sample, orderings: Iterable[str | None] = ()) -> Bins:
-    """`orderings` name the columns whose date is no feature, because new rows lie past all that were seen."""
-    dates = {(name_key(name), "time") for name in orderings if name}
-    sources, weights = number_sources(sample.columns), sample.weights[sample.fit]
-    missing = np.full(len(sources), MISSING_BIN, np.uint8)
-    all_edges, coarse_bins = [], np.zeros((len(sources), MOST_BINS), np.uint8)
-    for feature, source in enumerate(sources):
-        numbers = sample.rows.numbers[feature, sample.fit]
-        present = ~np.isnan(numbers) & ((name_key(source.column.name), source.part) not in dates)
-        values, places = np.unique(numbers[present], return_inverse=True)
-        masses = np.bincount(places, weights[present], len(values))
-        lasts = _group_ends(masses, _EVERY_VALUE_UP_TO, _BINS)
-        edges = np.array([_between(values[last], values[last + 1]) for last in lasts], np.float64)
-        bin_masses = np.bincount(lasts.searchsorted(np.arange(len(values))), masses)
-        coarse_bins[feature, 1:] = 1 + _group_ends(bin_masses, _EVERY_BIN_UP_TO, _COARSE_BINS).searchsorted(
-            range(MOST_BINS - 1)
-        )
+def find_clocks(sample: Sample) -> set[int]:
+    """The numbers that move with the order, so that most held-out rows lie past all fitting rows, as new rows will."""
+    clocks = set()
+    for number, (fit, held) in enumerate(zip(sample.fit.rows.numbers, sample.held.rows.numbers, strict=True)):
+        lowest, highest = np.fmin.reduce(fit), np.fmax.reduce(fit)
+        if max(np.count_nonzero(held < lowest), np.count_nonzero(held > highest)) > max(len(held) / 2, _FEW_ROWS):
+            clocks.add(number)
+    return clocks
+
+
+def choose_bins(sample: Sample, most: int | None, clocks: Collection[int], ignored: Collection[int]) -> Bins:
+    """From the fitting rows. A clock gets few bins, so that its last one is a long stretch and not one odd day."""
+    rows, weights = sample.fit.rows, sample.fit.observations.weights
+    missing = np.full(len(rows.numbers), MISSING_BIN, np.uint8)
+    coarse_bins = np.zeros((len(rows.numbers), MOST_BINS), np.uint8)
+    all_edges = []
+    for number, numbers in enumerate(rows.numbers):
+        present = ~np.isnan(numbers) & (number not in ignored)
+        count = min(most or _BINS, _COARSE_BINS) if number in clocks else most
+        edges, masses = _cut(numbers[present], weights[present], count or _BINS, count or 2 * _BINS)
         all_edges.append(edges)
-        if not len(values) or np.count_nonzero(~present) < min(_ENOUGH_MISSING, 1 + len(present) // 1000):
-            missing[feature] = 1 + np.cumsum(bin_masses).searchsorted(bin_masses.sum() / 2)
+        coarse_ends = _group_ends(masses, 1.5 * _COARSE_BINS, _COARSE_BINS)
+        coarse_bins[number, 1:] = 1 + coarse_ends.searchsorted(range(MOST_BINS - 1))
+        if not present.any() or np.count_nonzero(~present) < min(_FEW_ROWS, 1 + len(present) // 1000):
+            missing[number] = 1 + np.cumsum(masses).searchsorted(masses.sum() / 2)
     return Bins(tuple(all_edges), coarse_bins, missing)
 
 
 def choose_fine_bins(sample: Sample, bins: Bins, strengths: np.ndarray) -> FineBins:
-    """For the strongest numbers that have more to tell than their coarse bins. A time's own value never comes again."""
-    sources, edges = number_sources(sample.columns), {}
+    """For the strongest numbers that have more to tell than their coarse bins."""
     order = np.argsort(-strengths, kind="stable").tolist()
-    numbers = [each for each in order if len(bins.edges[each]) >= 2.5 * _COARSE_BINS and sources[each].part != "time"]
-    for number in sorted(numbers[:_FINE_NUMBERS]):
-        present = ~np.isnan(sample.rows.numbers[number, sample.fit])
-        values, places = np.unique(sample.rows.numbers[number, sample.fit][present], return_inverse=True)
-        lasts = _group_ends(np.bincount(places, sample.weights[sample.fit][present]), MOST_FINE_BINS, MOST_FINE_BINS)
-        edges[number] = np.array([_between(values[last], values[last + 1]) for last in lasts], np.float64)
+    detailed = [number for number in order if len(bins.edges[number]) >= FINER * _COARSE_BINS]
+    edges = {}
+    for number in sorted(detailed[:_FINE_NUMBERS]):
+        numbers, weights = sample.fit.rows.numbers[number], sample.fit.observations.weights
+        present = ~np.isnan(numbers)
+        edges[number], _ = _cut(numbers[present], weights[present], MOST_FINE_BINS, MOST_FINE_BINS)
     return FineBins(tuple(edges), tuple(edges.values()))
 
 
-def _group_ends(masses: np.ndarray, all_up_to: int, groups: int) -> np.ndarray:
+def _cut(numbers: np.ndarray, weights: np.ndarray, bins: int, every_value_up_to: int) -> tuple[np.ndarray, np.ndarray]:
+    """The edges of bins of about equal weight, and those weights."""
+    values, places = np.unique(numbers, return_inverse=True)
+    masses = np.bincount(places, weights, len(values))
+    lasts = _group_ends(masses, every_value_up_to, bins)
+    edges = np.array([_between(values[last], values[last + 1]) for last in lasts], np.float64)
+    return edges, np.bincount(lasts.searchsorted(np.arange(len(values))), masses)
+
+
+def _group_ends(masses: np.ndarray, all_up_to: float, groups: int) -> np.ndarray:
     """Cut a run into groups of about equal mass; gives where each but the last ends. A spike counts as one."""
     if len(masses) <= all_up_to:
         return np.arange(len(masses) - 1)
@@ -80,42 +90,33 @@ def _between(low: float, high: float) -> float:
     return edge if low <= edge < high else low
 
 
-def choose_levels(sample: Sample, recurring: Collection[int]) -> Levels:
-    """Trees spend their splits badly on long-tailed ids, which the linear stage and crosses serve better."""
-    weights = sample.weights[sample.fit]
+def choose_levels(sample: Sample, categories: Collection[int]) -> Levels:
+    """Of those categories. Trees spend their splits badly on long-tailed ids, which target statistics serve better."""
+    observations = sample.fit.observations
     texts = [sample.converted[place] for place, column in enumerate(sample.columns) if column.kind == "category"]
-    candidates = []
-    for category, keys in enumerate(sample.rows.keys[:, sample.fit]):
-        distinct, firsts, places = np.unique(keys, True, True)
-        masses, counts = np.bincount(places, weights), np.bincount(places, sample.counts[sample.fit])
-        commonest = np.argsort(-masses, kind="stable")[: min(_LEVELS, len(keys) - 1)]
-        common = np.sort(commonest[(counts[commonest] > 1) | (len(distinct) <= _LEVELS)])
-        if len(distinct) > 1 and len(common) and (category in recurring or masses[common].sum() > 0.05 * masses.sum()):
-            names = tuple(
-                None if key == MISSING_KEY else text
-                for key, text in zip(distinct[common], texts[category].take(firsts[common]).to_pylist(), strict=True)
-            )
-            candidates.append((masses[common].sum() / masses.sum(), category, distinct[common], names))
-    candidates.sort(key=lambda candidate: -candidate[0])
-    wanted = max(sum(each[0] >= _COVERED for each in candidates), _FEWEST_TREE_INPUTS - len(sample.rows.numbers))
-    chosen = sorted(candidates[:wanted], key=lambda candidate: candidate[1])
-    return Levels(
-        np.array([each[1] for each in chosen], np.intp),
-        tuple(each[2] for each in chosen),
-        tuple(each[3] for each in chosen),
-    )
+    chosen, all_keys, all_texts = [], [], []
+    for category in sorted(categories):
+        distinct, firsts, places = np.unique(sample.fit.rows.keys[category], True, True)
+        masses = np.bincount(places, observations.weights)
+        common = np.sort(np.argsort(-masses, kind="stable")[: min(_LEVELS, len(observations) - 1)])
+        if len(distinct) > 1 and masses[common].sum() >= _COVERED * masses.sum():
+            pairs = zip(distinct[common], texts[category].take(firsts[common]).to_pylist(), strict=True)
+            chosen.append(category)
+            all_keys.append(distinct[common])
+            all_texts.append(tuple(None if key == MISSING_KEY else text for key, text in pairs))
+    return Levels(np.array(chosen, np.intp), tuple(all_keys), tuple(all_texts))
 
 
-def recurring_categories(sample: Sample, growth: float) -> list[int]:
-    """Not constants, nor row ids, whose weights could only memorise labels. All rows are `growth` times the sample's.
+def recurring_categories(sample: Sample) -> list[int]:
+    """Not constants, nor row ids, whose weights could only memorise labels.
 
     A row id may have a few repeats, and one value for "unknown" besides the missing one.
     """
     recurring = []
-    for category, keys in enumerate(sample.rows.keys):
+    for category, keys in enumerate(sample.all.rows.keys):
         distinct, places = np.unique(keys, return_inverse=True)
-        counts = np.sort(np.bincount(places, sample.counts)[distinct != MISSING_KEY])[:-1]
-        is_row_id = counts.sum() >= _ENOUGH_TO_RECUR and counts[counts > 1].sum() * max(growth, 1) < 0.02 * counts.sum()
+        counts = np.sort(np.bincount(places, sample.observations.counts)[distinct != MISSING_KEY])[:-1]
+        is_row_id = counts.sum() >= _ENOUGH_TO_RECUR and counts[counts > 1].sum() * sample.growth < 0.02 * counts.sum()
         if len(distinct) > 1 and not is_row_id:
             recurring.append(category)
     return recurring

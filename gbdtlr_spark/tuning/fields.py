@@ -5,14 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
+from gbdtlr_spark.compiled import compiled
 from gbdtlr_spark.features.bins import SHIFTS
 from gbdtlr_spark.features.encoder import Encoder
+from gbdtlr_spark.features.hashing import FIELD_FACTORS
+from gbdtlr_spark.holdout.dependence import NEIGHBOURS
 from gbdtlr_spark.values.rows import Items, Rows
 
 Cross = tuple[int, ...]  # of fields: a list first, then the others in rising order
 
-_MOST_GROUPS = 2**17
+FINER = 2.5  # times the bins, for a resolution to count as another
+
+_MOST_GROUPS = 2**17  # their sums stay in the cache; more cells are hashed into so many
 
 
 @dataclass(frozen=True)
@@ -25,30 +31,55 @@ class Groups:
 
     @classmethod
     def of(cls, keys: np.ndarray, items: Items | None = None) -> "Groups":
-        distinct, codes = np.unique(keys, return_inverse=True)
-        return cls(codes, len(distinct), items)
+        coded = pa.array(keys).dictionary_encode()
+        return cls(coded.indices.to_numpy().astype(np.int64), len(coded.dictionary), items)
 
     def crossed(self, other: "Groups") -> "Groups":
         """`other` is no list."""
-        codes = self.codes * other.count
-        codes += other.codes if self.items is None else other.codes.repeat(np.diff(self.items.bounds))
+        others = other.codes if self.items is None else other.codes.repeat(np.diff(self.items.bounds))
         most = _MOST_GROUPS * (1 if self.items is None else 8)
-        if self.count * other.count <= most:
-            return Groups(codes, self.count * other.count, self.items)
-        scattered = codes.view(np.uint64)
-        scattered *= np.uint64(0x9E3779B97F4A7C15)
-        scattered >>= np.uint64(65 - most.bit_length())
-        return Groups(codes, most, self.items)
+        count = self.count * other.count
+        shift = 0 if count <= most else 65 - most.bit_length()
+        return Groups(_crossed(self.codes, others, other.count, shift), min(count, most), self.items)
 
-    def sums(self, by_row: np.ndarray, power: int = 1) -> np.ndarray:
-        """For each group. An item counts as its value to that power."""
-        if self.items is not None:
-            by_row = by_row.repeat(np.diff(self.items.bounds)) * self.items.values**power
-        return np.bincount(self.codes, by_row, self.count)
+    def sums(self, terms: np.ndarray) -> np.ndarray:
+        """(groups, 2): each group's sum of gradients, and that sum's variance under no effect.
+
+        `terms` has for each row its gradient, the variance of that, and the gradient again if neighbours may share it.
+        """
+        if self.items is None:
+            return _sums(self.codes, terms, np.arange(len(terms)), self.count)
+        rows = self.items.rows
+        return _sums(self.codes, terms[rows] * self.items.values[:, None] ** [1, 2, 1], rows, self.count)
 
     def by_row(self, weights: np.ndarray) -> np.ndarray:
         taken = weights.take(self.codes)
         return taken if self.items is None else self.items.sums(taken[:, None])[:, 0]
+
+
+@compiled
+def _crossed(codes: np.ndarray, others: np.ndarray, other_count: int, shift: int) -> np.ndarray:
+    """With a `shift`, the cells are hashed into the bits that it leaves."""
+    factor = FIELD_FACTORS[0] if shift else np.uint64(1)
+    cells = np.empty(len(codes), np.int64)
+    for row in range(len(codes)):
+        cells[row] = np.uint64(codes[row] * other_count + others[row]) * factor >> np.uint64(shift)
+    return cells
+
+
+@compiled
+def _sums(codes: np.ndarray, terms: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """The variance is cluster-robust: a group's rows that are neighbours count as one, whose gradient is their sum."""
+    sums = np.zeros((count, 4))  # the last two: the current cluster's gradient, and the row at which it ends
+    for at in range(len(codes)):
+        own = sums[np.uint64(codes[at])]
+        is_near = rows[at] < own[3]
+        cluster = own[2] * is_near
+        own[0] += terms[at, 0]
+        own[1] += terms[at, 1] + 2 * cluster * terms[at, 2]
+        own[2] = cluster + terms[at, 2]
+        own[3] = own[3] if is_near else rows[at] + NEIGHBOURS
+    return sums[:, :2]
 
 
 class Fields:
@@ -74,7 +105,7 @@ class Fields:
         encoder, found = self.encoder, dict[int, list[int]]()
         for place, (number, edges) in enumerate(zip(encoder.fine_bins.numbers, encoder.fine_bins.edges, strict=True)):
             first, coarse = encoder.lists.stop + place * len(SHIFTS), int(encoder.bins.coarse_bins[number].max())
-            finer = [first + step for step, shift in enumerate(SHIFTS) if 1 + (len(edges) >> shift) >= 2.5 * coarse]
+            finer = [first + step for step, shift in enumerate(SHIFTS) if 1 + (len(edges) >> shift) >= FINER * coarse]
             own = [len(encoder.categories) + number, *finer]
             found |= dict.fromkeys(own, own)
         return found
@@ -93,15 +124,6 @@ class Fields:
             own = self._resolutions.get(field, [field])
             for other in own[own.index(field) + 1 :]:
                 yield self._with(cross, field, other)
-
-    def parents(self, cross: Cross) -> Iterator[Cross]:
-        """With one of its numbers at the next coarser resolution, or without one of its fields."""
-        for field in cross:
-            own = self._resolutions.get(field, [field])
-            if field != own[0]:
-                yield self._with(cross, field, own[own.index(field) - 1])
-            elif len(cross) > 1:
-                yield self._with(cross, field)
 
     def _with(self, cross: Cross, old: int, *new: int) -> Cross:
         return self.cross(*(each for each in cross if each != old), *new) or cross

@@ -1,65 +1,58 @@
-"""Counting target statistics on the sample, for long-tailed ids and the best crosses."""
+"""Choosing what to keep target statistics of: long-tailed ids, their crosses, and numbers set against an id."""
 
-from dataclasses import replace
+from itertools import combinations, product
 
 import numpy as np
-from scipy.special import logit
 
-from gbdtlr_spark.features.encoder import Encoder
-from gbdtlr_spark.features.statistics import CODES, FOLDS, RATE_STEP, UNSEEN, TargetStatistics, count_codes, keys_of
-from gbdtlr_spark.tuning.sample import Sample
+from gbdtlr_spark.features.bins import MISSING_BIN
+from gbdtlr_spark.features.statistics import OF_LABEL, TargetStatistics, deviation_codes, keys_of
+from gbdtlr_spark.holdout.sample import Sample
+from gbdtlr_spark.tuning.crosses import ENOUGH_EVIDENCE, Residuals
+from gbdtlr_spark.tuning.encoding import padded_fields
+from gbdtlr_spark.tuning.fields import Cross, Fields, Groups
 
-_MOST_KEYS = 400_000  # the commonest
-_PRIOR_ROWS = 2.0
-
-
-def out_of_fold(sample: Sample, encoder: Encoder, fields: np.ndarray) -> TargetStatistics:
-    """A table for each fold, from the fitting rows that it may see."""
-    assert sample.rows.folds is not None
-    keys, sums, base_rate = _sums(sample, encoder, fields, sample.fit, sample.rows.folds[sample.fit])
-    total = sums.sum(axis=1, keepdims=True)
-    seen = total - sums if sample.folds.cuts is None else np.cumsum(sums, axis=1) - sums
-    seen[:, :1] = total
-    return TargetStatistics(fields, keys, _codes(np.maximum(seen, 0), base_rate), np.array(base_rate))
+_MOST_STATISTICS, _MOST_VALUES = 48, 3_000_000  # for the sample as a whole, since the trees' time grows with them
+_MOST_KEYS = 400_000  # the commonest; their sums by period take 50 MB in each task
+_COMPARED = 6  # the strongest ids and numbers, each of which is tried with each
 
 
-def for_scoring(sample: Sample, encoder: Encoder, rows: slice) -> Encoder:
-    """With one table, from those rows."""
-    if not len(encoder.statistics):
-        return encoder
-    keys, sums, base_rate = _sums(sample, encoder, encoder.statistics.fields, rows, None)
-    hashes, repeats = np.unique(encoder.row_hashes(sample.rows[rows]), return_counts=True)
-    codes = _codes(sums, base_rate)
-    return replace(
-        encoder,
-        statistics=TargetStatistics(encoder.statistics.fields, keys, codes, np.array(base_rate), hashes[repeats == 1]),
-    )
-
-
-def _sums(
-    sample: Sample, encoder: Encoder, fields: np.ndarray, rows: slice, folds: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The keys; the positives' weight and the whole weight, by fold and key; and the base rate."""
-    weights, labels = sample.weights[rows], sample.labels[rows]
-    keys, places, repeats = np.unique(
-        keys_of(encoder.field_keys(sample.rows[rows]), fields).ravel(), return_inverse=True, return_counts=True
-    )
-    kept = np.sort(np.lexsort((keys.astype(np.uint32).astype(np.int64), -repeats))[:_MOST_KEYS])
-    ranks = np.full(len(keys), len(kept))
-    ranks[kept] = np.arange(len(kept))
-    shape = (1 if folds is None else FOLDS + 2, len(kept) + 1)
-    cells = ranks[places.reshape(len(fields), -1)] + (0 if folds is None else folds * shape[1])
-    sums = [
-        np.bincount(cells.ravel(), np.tile(each, len(fields)), shape[0] * shape[1]).astype(np.float32)
-        for each in (weights * labels, weights)
+def choose_statistics(
+    sample: Sample, fields: Fields, residuals: Residuals, usable: list[int], crosses: list[Cross]
+) -> TargetStatistics:
+    """With their keys, and as yet no sums. `usable` has the fields that may take part, the strongest first."""
+    encoder = fields.encoder
+    count = int(np.clip(_MOST_VALUES // len(sample), 2, _MOST_STATISTICS))
+    levels = dict(zip(encoder.levels.categories.tolist(), encoder.levels.sizes, strict=True))
+    is_id = [field < len(encoder.categories) and fields[field].count > levels.get(field, 0) for field in usable]
+    ids = [field for field, holds in zip(usable, is_id, strict=True) if holds][: count // 2]
+    numbers = [
+        field - len(encoder.categories) for field in usable if len(encoder.categories) <= field < encoder.lists.start
     ]
-    return keys[kept], np.reshape(sums, (2, *shape)), float(np.average(labels, weights=weights))
+    if not ids:
+        return TargetStatistics()
+
+    deviations = _telling_deviations(fields, residuals, ids[:_COMPARED], numbers[:_COMPARED])[: count // 4]
+    with_ids = [cross for cross in crosses if set(cross) & set(ids) and cross[0] not in encoder.lists]
+    pairs = [tuple(sorted(pair)) for pair in combinations(ids, 2)]
+    rates = list(dict.fromkeys([*((field,) for field in ids), *with_ids, *pairs]))[: count - len(deviations)]
+    own_fields = padded_fields([*rates, *((field,) for field, _ in deviations)])
+    own_numbers = np.array([OF_LABEL] * len(rates) + [number for _, number in deviations], np.int32)
+
+    keys, repeats = np.unique(keys_of(encoder.field_keys(sample.uniform.rows), own_fields), return_counts=True)
+    commonest = np.lexsort((keys.astype(np.uint32), -repeats))[:_MOST_KEYS]
+    return TargetStatistics(own_fields, own_numbers, keys[np.sort(commonest)])
 
 
-def _codes(sums: np.ndarray, base_rate: float) -> np.ndarray:
-    positives, weights = sums
-    rates = np.clip((positives + _PRIOR_ROWS * base_rate) / (weights + _PRIOR_ROWS), 1e-6, 1 - 1e-6)
-    steps = np.clip(np.rint((logit(rates) - logit(base_rate)) / RATE_STEP) + UNSEEN[0], 0, CODES - 1)
-    codes = np.stack([steps, count_codes(weights)], axis=-1).astype(np.uint8)
-    codes[:, -1] = UNSEEN
-    return codes
+def _telling_deviations(
+    fields: Fields, residuals: Residuals, ids: list[int], numbers: list[int]
+) -> list[tuple[int, int]]:
+    """The pairs of an id and a number whose distance from that id's mean explains the residuals, the best first."""
+    bins, evidence = fields.encoder.bins.codes(fields.rows.numbers), {}
+    for field, number in product(ids, numbers):
+        groups, is_present = fields[field], bins[number] != MISSING_BIN
+        totals = np.bincount(groups.codes, bins[number])[groups.codes]
+        others = np.bincount(groups.codes, is_present)[groups.codes] - is_present
+        means = np.rint((totals - bins[number]) / np.maximum(others, 1))
+        codes = deviation_codes(bins[number], means, others > 0)
+        evidence[field, number] = residuals.evidence(Groups.of((codes + 3) // 4)).nats
+    return sorted((pair for pair in evidence if evidence[pair] > ENOUGH_EVIDENCE), key=lambda pair: -evidence[pair])

@@ -44,14 +44,14 @@ class Rows:
     numbers: np.ndarray  # (numbers, rows) float64; NaN is missing
     keys: np.ndarray  # (categories, rows) uint64
     lists: tuple[Items, ...] = ()
-    folds: np.ndarray | None = None  # in training: which target statistics each row may see
+    periods: np.ndarray | None = None  # in training: each row sees the target statistics of earlier periods
 
     def __len__(self) -> int:
         return self.numbers.shape[1]
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Rows":
-        lists, folds = tuple(each[rows] for each in self.lists), None if self.folds is None else self.folds[rows]
-        return Rows(self.numbers[:, rows], self.keys[:, rows], lists, folds)
+        lists, periods = tuple(each[rows] for each in self.lists), None if self.periods is None else self.periods[rows]
+        return Rows(self.numbers[:, rows], self.keys[:, rows], lists, periods)
 
 
 @dataclass(frozen=True)

@@ -1,188 +1,146 @@
-"""Everything that is chosen on the sample, with scikit-learn's trees standing in for a cluster's."""
+"""What is chosen on the sample: bins, crosses, statistics and the regression's hyperparameters."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from scipy.special import expit
-from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.metrics import log_loss
 
-from gbdtlr_spark.settings.config import Config
-from gbdtlr_spark.trees.forest import Forest, Node
+from gbdtlr_spark import Scorer
+from gbdtlr_spark.holdout.observations import Fading
+from gbdtlr_spark.storage.format import model_from_files
+from gbdtlr_spark.training.dataset import scan
+from gbdtlr_spark.training.sampling import hold_out
 from gbdtlr_spark.tuning import search
-from gbdtlr_spark.tuning.base_rate import intercept_shift
-from gbdtlr_spark.tuning.boosting import boost
-from gbdtlr_spark.tuning.crosses import Chosen
-from gbdtlr_spark.tuning.encoding import choose_bins, padded_fields
-from gbdtlr_spark.tuning.local_fit import LocalFit
-from gbdtlr_spark.tuning.sample import Sample, class_rates
-from gbdtlr_spark.tuning.statistics import for_scoring, out_of_fold
-from gbdtlr_spark.tuning.tuner import Tuner
-from gbdtlr_spark.values.columns import Column
-from gbdtlr_spark.values.converter import Converter
+from gbdtlr_spark.tuning.encoding import choose_bins
+from gbdtlr_spark.tuning.regression import SampleRegression
+from tests.in_memory import table_of
+from tests.truth.worlds import World, fit_rows
 
-ROWS = 12_000
+DEFAULTS = World().settings
 
 
-class ScikitTrees:
-    trees_per_round = 5
-
-    def grow(self, round):
-        model = GradientBoostingClassifier(n_estimators=round.count, max_depth=round.depth, random_state=0)
-        trees = [each.tree_ for each in model.fit(round.inputs.T, round.labels, round.weights).estimators_[:, 0]]
-        splits = [split for tree in trees for split in zip(tree.feature, tree.threshold, strict=True)]
-        return Forest.from_nodes([Node(*split) if split[0] >= 0 else Node() for split in splits])
+def sample_of(values, config=DEFAULTS):
+    return hold_out(scan(table_of(values), config, ExitStack()), {}, config)[1]
 
 
-def sample_of(values, labels, held_share=0.2):
-    table = pa.table(values)
-    columns = tuple(Column(f.name, "category" if f.type == pa.string() else "number") for f in table.schema)
-    fit_rows = int(len(labels) * (1 - held_share))
-    converter, ones = Converter(columns), np.ones(len(labels))
-    return Sample(
-        converter,
-        converter.converted(table),
-        np.array(labels, np.uint8),
-        ones,
-        1.0,
-        fit_rows,
-        np.ones(2),
-        ones,
-        np.random.default_rng(0).integers(2**64, size=len(labels), dtype=np.uint64),
-    )
+def loss(model, table):
+    return log_loss(table["y"], Scorer(model).predict_proba(table.drop(["y"]))[:, 1])
 
 
 @pytest.fixture(scope="module")
-def tuned():
+def planted():
     random = np.random.default_rng(0)
-    ad, site, user, noise = (random.integers(count, size=ROWS) for count in (12, 12, 300, 300))
-    x, z = random.normal(size=(2, ROWS))
+    ad, site, user, noise = (random.integers(count, size=12_000) for count in (12, 12, 300, 300))
+    x, z = random.normal(size=(2, 12_000))
     margins = random.normal(size=(12, 12))[ad, site] + random.normal(size=300)[user] + 2 * ((x > 0.3) & (z < 0)) - 1
-    ids = {"ad": ad, "site": site, "user": user, "noise": noise}
-    values = {name: codes.astype(str) for name, codes in ids.items()} | {"x": x, "z": z}
-    sample, config = sample_of(values, random.random(ROWS) < expit(margins)), Config().updated({"trees.count": 12})
-    tuner = Tuner(sample, config, ROWS, ROWS)
-    trees = boost(sample, tuner.plain_encoder, config.trees, ScikitTrees(), 0, lambda: None)
-    linear = tuner.without_trees(tuner.choose_crosses(), None)
-    layout = tuner.layout(linear, trees)
-    return sample, tuner.with_trees(linear, trees, layout), layout
+    ids = {name: codes.astype(str) for name, codes in {"ad": ad, "site": site, "user": user, "noise": noise}.items()}
+    tags = [[f"t{each}", f"u{each % 7}"] for each in random.integers(50, size=12_000)]
+    values = ids | {"x": x, "z": z, "tags": tags, "y": (random.random(12_000) < expit(margins)) * 1}
+    return values, fit_rows(values, DEFAULTS.updated({"trees.count": 12}))
 
 
-def test_the_planted_cross_is_taken_first_and_noise_is_never_crossed(tuned):
-    encoder = tuned[2].encoder
-    crosses = [
-        {str(encoder.fields[v]) for v in parts if v >= 0} for parts in encoder.hashed.fields[encoder.hashed.is_cross]
-    ]
-    assert crosses[0] == {"ad", "site"}
+def test_the_planted_cross_is_taken_first_and_noise_is_never_crossed(planted):
+    crosses = planted[1].record.crosses
+    assert set(crosses[0]) == {"ad", "site"}
     assert not any("noise" in cross for cross in crosses)
 
 
-def test_a_useless_id_is_held_back_harder_than_a_useful_one(tuned):
-    user, noise = tuned[1].regularization.hashed[2:4]
+def test_a_useless_id_is_held_back_harder_than_a_useful_one(planted):
+    _, noise, _, user = planted[1].model.regularization.hashed[:4]
     assert 0.3 < user < 4  # its effects were drawn with a precision of 1
     assert noise > 10 * user
 
 
-def test_the_hybrid_is_not_clearly_worse_than_either_part(tuned):
-    parts = tuned[1].parts
-    assert len(tuned[2].forest) == 12
+def test_the_hybrid_is_not_clearly_worse_than_either_part(planted):
+    parts = planted[1].record.parts
     assert parts["hybrid"]["log_loss"] < parts["trees"]["log_loss"] < parts["constant"]["log_loss"]
     assert parts["linear"]["excess_interval"][1] > 0
 
 
-@pytest.mark.parametrize("knob", range(6))
-def test_the_search_follows_the_validation_losss_real_slope(tuned, knob):
-    sample, found, layout = tuned
-    local, regularization = LocalFit(sample, layout, found.boosted), search.default_regularization(layout)
-    local.solve(regularization, tolerance=1e-12)
-    gradient, losses = search._hypergradient(local, regularization, local.held_sums().gradient)[knob], []
-    for move in (-0.01, 0.01):
-        local.solve(search._moved(local, regularization, move * np.eye(6)[knob], balance=False), tolerance=1e-12)
-        losses.append(local.held_sums().loss)
-    assert gradient == pytest.approx((losses[1] - losses[0]) / 0.02, rel=0.3, abs=0.3)
+@pytest.mark.parametrize("name", search.Move._fields)
+def test_the_search_follows_the_held_out_losss_real_slope(planted, name):
+    values, fitted = planted
+    layout = fitted.model.layout
+    fit = SampleRegression(sample_of(values), layout, layout.forest.values[:, None])
+    start = replace(search.default_hyperparameters(layout), fading_rate=2.0)
+    fit.solve(start, tolerance=1e-12, max_passes=200)
+    slope = getattr(search.hypergradient(fit, start, fit.held(fit.coefficients, False).gradient, True), name)
+    losses = []
+    for length in (-0.01, 0.01):
+        move = search.Move(*[0.0] * len(search.Move._fields))._replace(**{name: length})
+        fit.solve(search.moved(fit, start, move), tolerance=1e-12, max_passes=200)
+        losses.append(fit.held(fit.coefficients, False).loss)
+    assert slope == pytest.approx((losses[1] - losses[0]) / 0.02, rel=0.3, abs=0.3)
 
 
-def test_a_fit_on_an_uneven_sample_is_calibrated_for_all_rows():
-    sample = replace(sample_of({"x": np.zeros(4000)}, np.arange(4000) % 2), rates=np.array([0.01, 1.0]))
-    margins = (
-        Tuner(sample, Config().updated({"features.crosses": 0}), 202_000, 202_000)
-        .without_trees(Chosen({}, [], []), None)
-        .held_margins
-    )
-    np.testing.assert_allclose(expit(margins), 1 / 101, rtol=1e-3)
-
-
-def test_a_rare_class_is_kept_whole_and_the_sample_keeps_its_size():
-    counts = np.array([10**9, 5_000])
-    rates = class_rates(counts, 100_000)
-    assert (rates[1], rates @ counts) == (1, pytest.approx(100_000))
-    assert class_rates(np.array([50, 5]), 1000).tolist() == [1, 1]
+def test_faded_weights_add_up_to_the_effective_number_of_rows():
+    weights = Fading(6.0)(np.linspace(0, 1, 10_000))
+    assert weights.sum() == pytest.approx(weights.sum() ** 2 / (weights @ weights), rel=1e-3)
 
 
 def test_edges_are_round_and_keep_every_few_valued_number_apart():
-    values = {"count": [17.0, 18, 17, 18, 30], "price": [0.123, 0.289, np.nan, np.inf, -np.inf], "none": [np.nan] * 5}
-    sample = sample_of(values, [0, 1, 0, 1, 0], held_share=0)
-    bins = choose_bins(sample)
+    values = {"count": [17.0, 18, 17, 18, 30], "none": [np.nan] * 5, "price": [0.123, 0.289, np.nan, np.inf, -np.inf]}
+    rows = {name: each * 2 for name, each in values.items()} | {"y": [0, 1] * 5}
+    sample = sample_of(rows)
+    bins = choose_bins(sample, None, (), ())
     assert bins.edges[0].tolist() == [17, 24]
-    assert bins.codes(sample.rows.numbers).tolist() == [[1, 2, 1, 2, 3], [2, 3, 0, 4, 1], [1] * 5]
+    assert bins.codes(sample.all.rows.numbers[:, :5]).tolist() == [[1, 2, 1, 2, 3], [1] * 5, [2, 3, 0, 4, 1]]
 
 
-def statistics_of(sample):
-    encoder = Tuner(sample, Config(), len(sample), len(sample)).plain_encoder
-    encoder = replace(encoder, statistics=out_of_fold(sample, encoder, padded_fields([(0,)])))
-    return encoder, encoder.encode(sample.rows).tree_inputs[-2:]
-
-
-@pytest.mark.parametrize("timed", [False, True])
-def test_a_rows_own_label_never_reaches_its_statistics_nor_does_a_later_rows(timed):
-    random = np.random.default_rng(0)
-    labels, values = np.arange(3000) % 2, {"user": random.integers(400, size=3000).astype(str)}
-    sample = replace(sample_of(values, labels), times=np.arange(3000.0) if timed else None)
-    before, changed = statistics_of(sample)[1], 0
-    for row in range(1000, 1040, 2):
-        swapped = sample.labels.copy()
-        swapped[[row, row + 1]] = 1, 0  # which keeps the base rate
-        after = statistics_of(replace(sample, labels=swapped))[1]
-        unseen = slice(0, row + 2) if timed else slice(row, row + 2)
-        np.testing.assert_array_equal(after[:, unseen], before[:, unseen])
-        changed += (after != before).any()
-    assert changed > 10
-
-
-def test_of_several_times_the_events_own_cuts_the_periods():
-    births, events = np.random.default_rng(0).random((2, 1000)) * [[1e9], [1e6]]
-    converter = Converter((Column("born", "timestamp"), Column("seen", "timestamp")))
-    times = [pa.array(births), pa.array(events)]
-    sample = replace(sample_of({"x": births}, np.arange(1000) % 2), converter=converter, converted=times)
-    assert np.corrcoef(sample.rows.folds, events)[0, 1] > 0.99
-
-
-def test_a_refresh_hides_the_stored_statistics_from_the_rows_that_they_counted():
-    random = np.random.default_rng(0)
-
-    def rows():
-        values = {"user": random.integers(1000, size=3000).astype(str), "x": random.normal(size=3000)}
-        return sample_of(values, random.random(3000) < 0.5)
-
-    old, new = rows(), rows()
-    encoder = for_scoring(old, statistics_of(old)[0], slice(None))
-    counts = [encoder.encode(replace(each, counted=encoder.has_counted).rows).tree_inputs[-1] for each in (old, new)]
-    assert encoder.encode(replace(old.rows, folds=None)).tree_inputs[-1].all()
-    assert (counts[0] == 0).mean() > 0.93
-    assert (counts[1] == 0).mean() < 0.13
+def test_no_trees_and_few_bins_give_a_small_model():
+    model = World().fit(changes={"trees.count": 0, "features.bins": 5, "data.exclude": "ad_id"}).model
+    assert (len(model.layout.forest), len(model.weights.columns)) == (0, 1 + 3 * 5 + 8)
 
 
 @pytest.mark.parametrize(("rows", "columns", "rate"), [(100, 20, 0.3), (300, 30, 0.1), (10_000, 2, 0.0012)])
 def test_little_evidence_of_nothing_gives_all_but_a_constant(rows, columns, rate):
     random = np.random.default_rng(1)
     values = {f"x{n}": random.normal(size=rows) for n in range(columns)}
-    sample = sample_of(values, random.permutation(rows) < rate * rows)
-    assert Tuner(sample, Config(), rows, rows).without_trees(Chosen({}, [], []), None).held_margins.std() < 0.15
+    model = fit_rows(values | {"y": random.permutation(rows) < rate * rows}, DEFAULTS).model
+    fresh = Scorer(model).predict_proba(pa.table({name: random.normal(size=1000) for name in values}))
+    assert np.log(fresh[:, 1] / fresh[:, 0]).std() < 0.15
 
 
-def test_the_base_rate_of_a_tiny_table_is_shrunk_toward_even_classes():
-    assert intercept_shift(0.5, 30) == pytest.approx(0, abs=1e-9)
-    assert intercept_shift(0.2, 30) == pytest.approx(-intercept_shift(0.8, 30))
-    assert 0.1 < intercept_shift(0.2, 30) < 0.4
-    assert 0 < intercept_shift(0.2, 3000) < 0.01
+def test_a_small_sample_finds_fine_cells_that_only_all_rows_can_fill():
+    def flights(rows, seed):
+        random = np.random.default_rng(seed)
+        route, minute = random.integers(150, size=rows), random.integers(1024, size=rows)
+        p = expit(np.random.default_rng(9).normal(0, 0.8, (150, 64))[route, minute // 16] - 1)
+        return pa.table({"route": route.astype(str), "minute": minute, "y": (random.random(rows) < p) * 1})
+
+    test = flights(20_000, 1)
+    fitted = fit_rows(flights(300_000, 0), DEFAULTS.updated({"sampling.rows": 10_000, "trees.count": 3}))
+    assert fitted.record.sample_rows < 11_000
+    assert loss(fitted.model, test) < 0.96 * log_loss(test["y"], np.full(20_000, np.mean(test["y"])))
+
+
+def test_trees_see_ids_through_their_statistics_and_the_stored_model_keeps_them():
+    def access(rows, seed):
+        effects, random = np.random.default_rng(9).normal(size=(3, 200)), np.random.default_rng(seed)
+        a, b, c = (200 * random.random((3, rows)) ** 2).astype(int)
+        margins = 1.5 * effects[0, a] + 1.5 * effects[1, b] + 4 * ((effects[0, a] > 0) == (effects[1, b] > 0)) - 2
+        return pa.table({"a_id": a, "b_id": b, "c_id": c, "y": (random.random(rows) < expit(margins)) * 1})
+
+    train, test = access(12_000, 0), access(6000, 1)
+    fitted, without = (fit_rows(train, DEFAULTS.updated({"features.target_statistics": on})) for on in (True, False))
+    assert ["a_id"] in fitted.record.target_statistics and not without.record.target_statistics
+    assert loss(model_from_files(fitted.files()), test) == loss(fitted.model, test) < 0.97 * loss(without.model, test)
+
+
+def test_an_amount_is_set_against_its_ids_usual_one():
+    def payments(rows, seed):
+        random = np.random.default_rng(seed)
+        card, excess = random.integers(1000, size=rows), random.normal(size=rows)
+        amount = np.exp(np.random.default_rng(9).normal(0, 3, 1000)[card] + excess)
+        return pa.table(
+            {"card_id": card, "amount": amount, "y": (random.random(rows) < expit(4 * np.abs(excess) - 7)) * 1}
+        )
+
+    fitted, test = fit_rows(payments(15_000, 0), DEFAULTS), payments(5000, 1)
+    assert ["amount", "card_id"] in fitted.record.target_statistics
+    assert loss(fitted.model, test) < 0.7 * log_loss(test["y"], np.full(5000, np.mean(test["y"])))
+    assert "bins_above_mean(amount by card_id)" in str(Scorer(fitted.model).explain({"card_id": 3, "amount": 1e6}))

@@ -2,14 +2,12 @@
 
 import xgboost
 
+from gbdtlr_spark.training.boosting.request import FEATURE_SHARE, Round
 from gbdtlr_spark.trees.forest import Forest
 from gbdtlr_spark.trees.importing import CHECKED_ROWS, check_leaves, from_xgboost
-from gbdtlr_spark.tuning.boosting import Round
 
 
 class XGBoostTrees:
-    trees_per_round = 50
-
     def grow(self, round: Round) -> Forest:
         types = ["c" if feature in round.arities else "q" for feature in range(len(round.inputs))]
         rows = xgboost.DMatrix(round.inputs.T, round.labels, weight=round.weights, feature_types=types)
@@ -19,7 +17,7 @@ class XGBoostTrees:
             "learning_rate": round.step,
             "min_child_weight": round.leaf_rows / 4,
             "reg_lambda": 10,
-            "colsample_bynode": round.feature_share,
+            "colsample_bynode": FEATURE_SHARE,
             "max_cat_to_onehot": 1,
             "base_score": 0.5,
             "seed": round.seed,

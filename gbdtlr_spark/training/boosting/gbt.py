@@ -6,16 +6,14 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import SparkSession
 
 from gbdtlr_spark.spark.vectors import labelled_vectors
+from gbdtlr_spark.training.boosting.request import FEATURE_SHARE, Round
 from gbdtlr_spark.trees.forest import Forest
 from gbdtlr_spark.trees.importing import check_leaves, from_spark
-from gbdtlr_spark.tuning.boosting import Round
 
 _CHECKED_ROWS = 16  # each is a call to the JVM, which for so few is quicker than a Spark job
 
 
 class SparkTrees:
-    trees_per_round = 25
-
     def __init__(self, spark: SparkSession) -> None:
         self.spark = spark
 
@@ -27,7 +25,7 @@ class SparkTrees:
             stepSize=round.step / 2,  # on even classes, Spark's step of 0.5 is a whole Newton step
             maxBins=max(2, int(round.inputs.max()) + 1, *round.arities.values()),
             minInstancesPerNode=round.leaf_rows,
-            featureSubsetStrategy=str(round.feature_share),
+            featureSubsetStrategy=str(FEATURE_SHARE),
             checkpointInterval=-1,
             seed=round.seed,
         )

@@ -1,0 +1,78 @@
+"""From a scanned batch to the observations on each side of the hold-out, for the sample and for all rows alike."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from gbdtlr_spark.holdout.batch import Batch
+from gbdtlr_spark.holdout.observations import Observations
+from gbdtlr_spark.holdout.orders import ByTime
+from gbdtlr_spark.holdout.split import Split
+from gbdtlr_spark.learning.delays import Delays
+from gbdtlr_spark.values.converter import Converter, convert
+from gbdtlr_spark.values.rows import Rows
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Converted rows, all on one side of the hold-out."""
+
+    rows: Rows
+    observations: Observations
+    held: bool
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Examples":
+        return Examples(self.rows[rows], self.observations[rows], self.held)
+
+
+@dataclass(frozen=True)
+class Selector:
+    split: Split
+    converter: Converter
+    are_counts: bool  # whether the weights count identical rows
+    unit: float  # the average observation's weight
+    time: ByTime | None
+    delays: Delays | None = None
+
+    def future_column(self, split_setting: str) -> str | None:
+        """The time whose date is no feature, because new rows lie past all that were seen."""
+        return self.time.column if self.time and split_setting != "random" else None
+
+    def observations(self, batch: Batch) -> Iterator[tuple[np.ndarray, Observations]]:
+        """The fitting side and then the held-out one: which of the batch's rows, and what is known of them."""
+        counts = batch.weights if self.are_counts else np.ones(len(batch))
+        times = self.time.times(batch) if self.time else np.full(len(batch), np.nan)
+        weights = self.delays.corrected(batch.labels, batch.weights, times) if self.delays else batch.weights
+        keys = batch.keys(self.split.seed)
+        for side in self.split.sides(batch, counts):
+            own = side.rows
+            own_weights = weights[own] / self.unit * (side.counts / counts[own])
+            yield (
+                own,
+                Observations(
+                    labels=batch.labels[own],
+                    weights=own_weights,
+                    counts=side.counts,
+                    chances=np.ones(len(own)),
+                    places=side.places,
+                    times=times[own],
+                    keys=keys[own],
+                ),
+            )
+
+    def converted(self, batch: Batch) -> list[pa.Array]:
+        converter = self.converter
+        needed = [convert(batch.values[column.name], column, converter.notation) for column in converter.needed]
+        return converter.with_unused(needed, len(batch))
+
+    def examples(self, batch: Batch) -> Iterator[Examples]:
+        rows = self.converter.rows(self.converted(batch))
+        for held, (own, observations) in enumerate(self.observations(batch)):
+            if len(own):
+                own_rows = rows if len(own) == len(rows) else rows[own]
+                yield Examples(replace(own_rows, periods=observations.periods), observations, bool(held))

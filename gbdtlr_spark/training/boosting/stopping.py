@@ -1,0 +1,52 @@
+"""When to stop growing trees: once they no longer lower the held-out loss of a blend with the linear model.
+
+The regression will learn what is additive anyway, so a log of ids needs few trees, and a table of numbers many.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import expit
+
+from gbdtlr_spark.linear.loss import loss_and_gradient
+
+_LEAST_GAIN = 0.001  # of the loss, for a round to be worth its time
+_LEAST_NATS = 1.0  # and to be more than luck
+_PATIENCE = 2  # rounds
+_BLEND_RIDGE = 10.0  # toward an even blend, for few held-out rows
+_NEWTON_STEPS = 4
+
+
+@dataclass
+class Stopping:
+    """For one class against the rest."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    linear: np.ndarray  # the linear model's log-odds
+    losses: list[float] = field(default_factory=list)  # before the first round, and after each
+    shares: list[float] = field(default_factory=list)  # the trees' coefficient in the blend
+
+    def record(self, margins: np.ndarray) -> None:
+        """The intercept is free too, since a shift of the base rate says nothing about trees."""
+        x = np.column_stack([np.ones(len(margins)), margins, self.linear])
+        centre = np.array([0.0, 0.5, 0.5])
+        blend = centre.copy()
+        for _ in range(_NEWTON_STEPS):
+            p = expit(x @ blend)
+            gradient = x.T @ (self.weights * (p - self.labels)) + _BLEND_RIDGE * (blend - centre)
+            hessian = x.T @ (x * (self.weights * p * (1 - p))[:, None]) + _BLEND_RIDGE * np.eye(3)
+            blend -= np.linalg.solve(hessian, gradient)
+        losses, _ = loss_and_gradient((x @ blend)[:, None], self.labels)
+        self.losses.append(float(losses @ self.weights + _BLEND_RIDGE / 2 * np.sum((blend - centre) ** 2)))
+        self.shares.append(float(blend[1]))
+
+    @property
+    def best_rounds(self) -> int:
+        """Each round must pay for itself."""
+        price = max(_LEAST_GAIN * min(self.losses), _LEAST_NATS)
+        return int(np.argmin(self.losses + price * np.arange(len(self.losses))))
+
+    @property
+    def is_over(self) -> bool:
+        return len(self.losses) - 1 - self.best_rounds >= _PATIENCE
