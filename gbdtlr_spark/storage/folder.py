@@ -127,7 +127,8 @@ class LocalFolder:
                 except OSError as error:
                     if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):  # another job is still at work in it
                         raise
-            target.unlink(missing_ok=True)
+            with suppress(FileNotFoundError, IsADirectoryError):  # that job may have made the folder anew
+                target.unlink()
 
     def remove_if_empty(self) -> None:
         with suppress(OSError):

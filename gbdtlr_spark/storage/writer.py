@@ -60,17 +60,18 @@ class Writer:
     def write(self, files: Mapping[str, bytes], add: Add | None = None) -> None:
         job, paths, names = self._stage(files, add)
         try:
-            names = self._commit(job, paths, [other for other in _jobs(names, _STAGING, MARKER) if other < job])
-        except UserError as error:
+            with self._unless_displaced(job):
+                names = self._commit(job, paths, [other for other in _jobs(names, _STAGING, MARKER) if other < job])
+        except UserError:
             if self._stands(job):
                 raise
             self._withdraw(job, filter(_is_unique, paths))
             if not self.overwrite or self._is_another_waiting():
-                raise self._displaced() from error
-            return replace(self, is_ours=True).write(files, add)
-        for name in [*map(_marker, _jobs(names, MARKER)), _staging(job), *filter(_LEFTOVER.fullmatch, names)]:
-            self.folder.delete(name)
-        return None
+                raise
+            replace(self, is_ours=True).write(files, add)  # the file that proved the folder ours may be the lost one
+        else:
+            for name in [*map(_marker, _jobs(names, MARKER)), _staging(job), *filter(_LEFTOVER.fullmatch, names)]:
+                self.folder.delete(name)
 
     def _stage(self, files: Mapping[str, bytes], add: Add | None) -> tuple[str, dict[str, str], list[str]]:
         """Returns the job, its files' paths by their final names, and the folder's names once its marker was there."""
@@ -144,11 +145,11 @@ class Writer:
 
     @contextmanager
     def _unless_displaced(self, job: str) -> Iterator[None]:
-        """A step that fails because a later job has deleted this one's files is reported as that."""
+        """A step that fails because a later job is deleting this one's files is reported as that."""
         try:
             yield
         except Exception as error:
-            if not self._stands(job):
+            if not self._stands(job) or any(other > job for other in _jobs(self.folder.names(), MARKER)):
                 raise self._displaced() from error
             raise
 

@@ -66,5 +66,5 @@ def nothing_to_replace_with(output: str) -> UserError:
 
 def _rows_in(scored: ScoredTable, folder: Folder) -> int:
     """By the files' footers, which the executors read. A file that one of them cannot read counts as empty."""
-    reader = scored.spark.read.schema(scored.schema).options(ignoreMissingFiles=True, ignoreCorruptFiles=True)
+    reader = scored.spark.read.schema("unread int").options(ignoreMissingFiles=True, ignoreCorruptFiles=True)
     return reader.parquet(literal(str(folder))).count()

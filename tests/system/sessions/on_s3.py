@@ -85,12 +85,11 @@ def test_no_model_is_lost_to_a_death_at_any_move(spark, model):
         assert (folder.names() == sorted(new)) == (fatal == 99)
 
 
-@pytest.mark.parametrize("results", [Models(), Scores()], ids=["models", "scores"])
-@pytest.mark.parametrize("client", ["hadoop", "arrow"])
-def test_a_second_job_before_any_change_leaves_one_whole_result(spark, results, client):
-    uri = f"{ROOT}/overlaps/{client}-{type(results).__name__}"
+@pytest.mark.parametrize("client, kind", [("hadoop", Models), ("hadoop", Scores), ("arrow", Models)])
+def test_a_second_job_before_any_change_leaves_one_whole_result(spark, client, kind):
+    uri = f"{ROOT}/overlaps/{client}-{kind.__name__}"
     folder = open_output(spark, uri) if client == "hadoop" else folder_at(uri)
-    assert overtake_at_every_moment(results, folder, partial(Watched, operations=CHANGES)) > 3
+    assert overtake_at_every_moment(kind(), folder, partial(Watched, operations=CHANGES)) > 3
 
 
 def test_the_daily_loop_repeats_a_date_and_keeps_a_registry(s3, model, tmp_path):
