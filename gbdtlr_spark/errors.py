@@ -17,7 +17,7 @@ class UserError(ValueError):
         message: What to tell the user. Huge quoted values in it are shortened.
 
     >>> try:
-    ...     scorer.predict({"city": "Oslo"})
+    ...     scorer.predict({"city": "Oslo", "price": "cheap"})
     ... except UserError as error:
     ...     print("price" in str(error))
     True

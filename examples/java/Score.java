@@ -5,6 +5,7 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.*;
 import java.text.Normalizer;
 import java.time.*;
+import java.time.format.*;
 import java.util.*;
 import net.jpountz.xxhash.XXHashFactory;
 
@@ -17,6 +18,12 @@ import net.jpountz.xxhash.XXHashFactory;
  */
 public class Score {
     static final Gson GSON = new Gson();
+    /** Its offset is Z, +05, +0530 or +05:30. */
+    static final DateTimeFormatter TIME = new DateTimeFormatterBuilder()
+            .append(DateTimeFormatter.ISO_LOCAL_DATE_TIME)
+            .appendPattern("[XXX][X]")
+            .toFormatter()
+            .withResolverStyle(ResolverStyle.STRICT);
     static List<String> missing;
 
     public static void main(String[] arguments) throws Exception {
@@ -29,7 +36,8 @@ public class Score {
                 Map<String, OnnxTensor> tensors = new HashMap<>();
                 for (JsonElement each : description.getAsJsonArray("inputs")) {
                     JsonObject input = each.getAsJsonObject();
-                    Object values = batchOfOne(input, row.get(input.get("column").getAsString()));
+                    JsonElement value = row.asMap().getOrDefault(input.get("column").getAsString(), JsonNull.INSTANCE);
+                    Object values = batchOfOne(input, value);
                     tensors.put(input.get("name").getAsString(), OnnxTensor.createTensor(runtime, values));
                 }
                 try (OrtSession.Result result = session.run(tensors)) {
@@ -44,7 +52,7 @@ public class Score {
         List<String> steps = texts(input.get("normalization"));
         switch (input.get("kind").getAsString()) {
             case "category":
-                return new long[] {key(value.isJsonNull() ? "" : value.getAsString(), steps)};
+                return new long[] {key(text(value), steps)};
             case "list":
                 return new long[][] {items(value).stream().mapToLong(item -> key(item.getKey(), steps)).toArray()};
             case "weights":
@@ -58,6 +66,21 @@ public class Score {
             default:
                 return new double[] {number(value)};
         }
+    }
+
+    /** A JSON number is spelt by its value, however it was written: 1e-05 is 0.00001, and -0.0 is 0. */
+    static String text(JsonElement value) {
+        if (value.isJsonNull()) return "";
+        if (!value.getAsJsonPrimitive().isNumber()) return value.getAsString();
+        if (value.getAsString().matches("-?\\d+")) return value.getAsBigInteger().toString();
+        double number = value.getAsDouble();
+        if (Math.abs(number) >= 0x1p53) throw new IllegalArgumentException("A float has rounded the id " + value);
+        return sixDecimals(number);
+    }
+
+    static String sixDecimals(double number) {
+        if (number == Math.rint(number) || Math.abs(number) >= 9e12) return Long.toString((long) Math.rint(number));
+        return BigDecimal.valueOf((long) Math.rint(number * 1e6), 6).stripTrailingZeros().toPlainString();
     }
 
     /** The spelling rule, then XXH64. */
@@ -75,10 +98,7 @@ public class Score {
         }
         if (steps.contains("number") && text.matches("[-+]?\\d+(\\.\\d*)?")) {
             text = text.replaceAll("^\\+?(-?)0*(\\d+?)(?:\\.0*)?$", "$1$2");
-            if (text.matches("[-+]?\\d{1,12}\\..*")) {
-                long millionths = (long) Math.rint(Double.parseDouble(text) * 1e6);
-                text = BigDecimal.valueOf(millionths, 6).stripTrailingZeros().toPlainString();
-            }
+            if (text.matches("[-+]?\\d{1,12}\\..*")) text = sixDecimals(Double.parseDouble(text));
         }
         byte[] bytes = (steps.contains("case") ? lower(text) : text).getBytes(StandardCharsets.UTF_8);
         return XXHashFactory.safeInstance().hash64().hash(bytes, 0, bytes.length, 42);
@@ -95,8 +115,8 @@ public class Score {
         List<Map.Entry<String, Double>> items = new ArrayList<>();
         if (value.isJsonObject()) {
             value.getAsJsonObject().asMap().forEach((item, weight) -> items.add(Map.entry(item, number(weight))));
-        } else {
-            texts(value).stream().filter(Objects::nonNull).forEach(item -> items.add(Map.entry(item, 1.0)));
+        } else if (value.isJsonArray()) {
+            value.getAsJsonArray().forEach(item -> items.add(Map.entry(text(item), 1.0)));
         }
         items.removeIf(item -> item.getKey().matches(" *"));
         items.add(0, Map.entry("", 0.0));
@@ -105,7 +125,7 @@ public class Score {
 
     static long seconds(String time) {
         time = time.length() == 10 ? time + "T00:00" : time.replace(' ', 'T');
-        return OffsetDateTime.parse(time.matches(".*T.*[-+Z].*") ? time : time + "Z").toEpochSecond();
+        return OffsetDateTime.parse(time.matches(".*T.*[-+Z].*") ? time : time + "Z", TIME).toEpochSecond();
     }
 
     static double number(JsonElement value) {

@@ -1,7 +1,8 @@
 """A model in MLflow's pyfunc flavor. It holds the model folder and the code that scores it, and no pickle."""
 
+import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata, resources
 from pathlib import Path
@@ -16,9 +17,10 @@ from mlflow.version import VERSION
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.serving.loading import StoredModel
 from gbdtlr_spark.storage.format import model_from_files
+from gbdtlr_spark.values.columns import Column
 
 _PACKAGE = "gbdtlr_spark"
-_LIBRARIES = ("numpy", "scipy", "pyarrow", "xxhash", "pandas")
+_LIBRARIES = ("numpy", "scipy", "pyarrow", "numba", "pandas")
 _LABEL_TYPES = {bool: DataType.boolean, int: DataType.long, float: DataType.double, str: DataType.string}
 
 
@@ -44,11 +46,25 @@ def flavor_arguments(stored: StoredModel) -> Iterator[dict[str, Any]]:
 
 
 def _signature(model: Model) -> ModelSignature:
-    """MLflow refuses integers for a double, and nulls for an integer. So it checks only names."""
-    inputs = [ColSpec(AnyType(), column.name) for column in model.converter.needed]
+    inputs = _inputs(model.converter.needed)
     probability = DataType.double if model.outputs == 1 else Array(DataType.double)
     outputs = [ColSpec(probability, "probability"), ColSpec(_LABEL_TYPES[type(model.labels.classes[0])], "prediction")]
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))
+
+
+def _inputs(columns: Sequence[Column]) -> list[ColSpec]:
+    """MLflow refuses integers for a double, and nulls for an integer, so nearly all types are left open.
+
+    The exception is text in which `01` is not `1`: pandas would take it for numbers in a CSV. A struct may come whole
+    or field by field, so neither form is required.
+    """
+    inputs, structs = {}, {}
+    for column in columns:
+        is_text = column.kind == "category" and column.normalization and "number" not in column.normalization
+        inputs[column.name] = ColSpec(DataType.string if is_text else AnyType(), column.name, "." not in column.name)
+        for dot in re.finditer(r"(?<=.)\.", column.name):
+            structs[column.name[: dot.start()]] = ColSpec(AnyType(), column.name[: dot.start()], required=False)
+    return [*inputs.values(), *(spec for name, spec in structs.items() if name not in inputs)]
 
 
 def _sources(folder: Any, prefix: str = "") -> Iterator[tuple[str, bytes]]:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdtlr_spark.readers.sources import File, path_of
+from gbdtlr_spark.readers.sources import File
 
 PIECE = "\0piece"  # the name of the column that holds each row's piece
 
@@ -25,12 +25,6 @@ class FilePieces:
 
     def column(self, path: str, offset: int, rows: int) -> pa.Array:
         return pa.array(np.full(rows, (self._ranks[path] << _OFFSET_BITS) + offset, np.int64))
-
-    def of_splits(self, splits: pa.StructArray) -> pa.Array:
-        """From each row's URI and offset."""
-        uris, offsets = splits.flatten()
-        parts = [self.column(path_of(uris[at].as_py()), offsets[at].as_py(), rows) for at, rows in runs(uris, offsets)]
-        return pa.chunked_array(parts, pa.int64()).combine_chunks()
 
 
 def runs(*columns: pa.Array) -> Iterator[tuple[int, int]]:

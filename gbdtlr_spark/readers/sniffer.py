@@ -1,4 +1,4 @@
-"""The first bytes of a file, and the format that they show."""
+"""The first and last bytes of a file, and the format that they show."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _LIBSVM_LINE = re.compile(rb"[^\s,;|:]+([ \t]+\w+:[-+.\w]+(:[-+.\w]+)?)*\s*(#.*)
 
 
 class Sniffer:
-    """Reads the beginnings of files that share a file system."""
+    """Reads the ends of files that share a file system."""
 
     def __init__(self, spark: SparkSession) -> None:
         self._spark = spark
@@ -51,6 +51,29 @@ class Sniffer:
             finally:
                 stream.close()
 
+    def tail(self, file: File, size: int) -> bytes:
+        with explained(file.path):
+            if is_connect(self._spark):
+                return self._last_lines(file, size)
+            path = self._path(file.uri)
+            system = path.getFileSystem(self._conf)
+            start, stream = max(0, system.getFileStatus(path).getLen() - size), system.open(path)
+            try:
+                stream.seek(start)
+                return bytes(self._to_bytes(stream))
+            finally:
+                stream.close()
+
+    def _last_lines(self, file: File, size: int) -> bytes:
+        """Spark's reader of binary files would hold the whole file in memory."""
+        lines, count = self._spark.read.text(literal(file.uri), lineSep="\n").selectExpr("binary(value)"), 256
+        while True:
+            rows = lines.tail(count)
+            tail = b"\n".join(row[0] for row in rows)
+            if len(rows) < count or len(tail) >= size:
+                return tail[-size:]
+            count = 2 * count * size // len(tail)
+
     def _first_lines(self, file: File, size: int) -> bytes:
         """Spark's text reader is the only one that stops early. Cut at one byte alone, it keeps all the others."""
         lines, count = self._spark.read.text(literal(file.uri), lineSep="\n"), 16
@@ -65,7 +88,7 @@ class Sniffer:
         """The format of the first file that holds anything. Names say too little: `a9a.train`, `part-0`."""
         for file in files:
             magic = self.read(file, 16, unpack=False)
-            if magic.startswith(b"PAR1"):
+            if magic.startswith(b"PAR1") or re.match(rb"PARE.*[\x00-\x08]", magic, re.DOTALL):
                 return "parquet"
             if magic.startswith(b"ORC") and re.search(rb"[\x00-\x08\x0e-\x1f]", magic):
                 return "orc"

@@ -18,6 +18,7 @@ from gbdtlr_spark.spark.files import places_read, real_place, spark_folder
 from gbdtlr_spark.storage.folder import ReadableFolder
 from gbdtlr_spark.storage.writer import MARKER
 from gbdtlr_spark.values.columns import name_key
+from gbdtlr_spark.values.nested import MAX_DEPTH
 
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _NO_METASTORE = " If it is a Hive table, put hive-site.xml in Spark's conf folder."
@@ -53,6 +54,11 @@ def path_of(uri: str) -> str:
     return unquote(urlsplit(uri).path)
 
 
+def is_mounted(spark: SparkSession, listing: Listing) -> bool:
+    """Whether Python, on the driver and in the workers, can open the files by their paths, as the JVM does."""
+    return not is_connect(spark) and listing.files[0].uri.startswith("file:")
+
+
 def list_files(spark: SparkSession, source: str, wanted: Collection[str], choose: Choice | None = None) -> Listing:
     """List the data files at any depth. Partition folders that `choose` rules out may be left unlisted.
 
@@ -78,7 +84,10 @@ def list_files(spark: SparkSession, source: str, wanted: Collection[str], choose
             f"The input {source!r} holds no data files. Spark skips names that start with '_' or '.'; "
             "rename such a file to read it."
         )
-    _refuse_tables(spark, source, uris)
+    above = _folders_above(spark, uris)
+    _refuse_tables(source, uris, above)
+    committed = _committed(spark, source, uris, above)
+    is_whole, uris = not chosen and committed is uris, committed
     steps = root.split("/")
     asked = (n for n, step in enumerate(steps) if "=" in step and name_key(step.split("=")[0]) in wanted)
     base = "/".join(steps[: next(asked, len(steps))])
@@ -92,7 +101,7 @@ def list_files(spark: SparkSession, source: str, wanted: Collection[str], choose
             )
     # Spark itself goes down into partition folders only.
     regular = all(len(file.path.split("/")[depth + 1 : -1]) == len(file.partition) for file in files)
-    return Listing(files, base, pattern if regular and not chosen else None)
+    return Listing(files, base, pattern if regular and is_whole else None)
 
 
 def _chosen_folders(folder: ReadableFolder, choose: Choice) -> list[str] | None:
@@ -112,18 +121,37 @@ def _chosen_folders(folder: ReadableFolder, choose: Choice) -> list[str] | None:
     return chosen
 
 
-def _refuse_tables(spark: SparkSession, source: str, uris: Sequence[str]) -> None:
-    """Look for a table's log in the folders above the files. No table begins at a partition folder."""
-    if marker := next((uri for uri in uris if MARKER.fullmatch(uri.rpartition("/")[2])), None):
-        raise UserError(f"{path_of(marker)} shows that a job has not finished writing. Wait for it, or run it again.")
+def _folders_above(spark: SparkSession, uris: Sequence[str]) -> list[ReadableFolder]:
+    """Those that may hold a log of the files. No table begins at a partition folder."""
     places = map(real_place, {unquote(uri).rpartition("/")[0] for uri in uris})
     above = {place[: slash.end()] for place in places for slash in re.finditer(r"(?<![:/])/", place)}
-    for folder in sorted(folder for folder in above if "=" not in folder.split("/")[-2]):
-        if kind := table_format(spark_folder(spark, folder)):
+    return [spark_folder(spark, folder) for folder in sorted(above) if "=" not in folder.split("/")[-2]]
+
+
+def _refuse_tables(source: str, uris: Sequence[str], above: Sequence[ReadableFolder]) -> None:
+    if marker := next((uri for uri in uris if MARKER.fullmatch(uri.rpartition("/")[2])), None):
+        raise UserError(f"{path_of(marker)} shows that a job has not finished writing. Wait for it, or run it again.")
+    for folder in above:
+        if kind := table_format(folder):
             raise UserError(
-                f"{source!r} holds files of the {kind} table {folder.rstrip('/')!r}, among them deleted rows. Give "
-                "that folder or the table's name as the input, and choose days with --date."
+                f"{source!r} holds files of the {kind} table {str(folder).rstrip('/')!r}, among them deleted rows. "
+                "Give that folder or the table's name as the input, and choose days with --date."
             )
+
+
+def _committed(spark: SparkSession, source: str, uris: list[str], above: Sequence[ReadableFolder]) -> list[str]:
+    """Without what a stream's failed batches have left. Spark reads a stream's log only if it is given that folder."""
+    for folder in above:
+        with suppress(UserError):  # a folder above the input may be closed to this user
+            if (folder / "_spark_metadata").exists():
+                root = real_place(str(folder))
+                logged = {uri.rpartition("/")[2] for uri in spark.read.text(literal(str(folder))).inputFiles()}
+                uris = [
+                    u for u in uris if u.rpartition("/")[2] in logged or not real_place(unquote(u)).startswith(root)
+                ]
+    if not uris:
+        raise UserError(f"The stream that writes {source!r} has committed none of its files. Wait for its next batch.")
+    return uris
 
 
 def overlaps_input(spark: SparkSession, source: str, output: str) -> bool:
@@ -146,6 +174,10 @@ def explained(name: str) -> Iterator[None]:
         yield
     except PythonException:
         raise
+    except RecursionError:
+        raise UserError(
+            f"{name} is nested more than {MAX_DEPTH} levels deep, which is the limit. Flatten it."
+        ) from None
     except Exception as error:
         if not is_from_spark(error) or re.search("OutOfMemoryError|ExecutorLostFailure", str(error)):
             raise

@@ -13,11 +13,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.readers.pieces import PIECE, FilePieces
+from gbdtlr_spark.readers.pieces import PIECE
 from gbdtlr_spark.spark.frames import mapped, selected
 from gbdtlr_spark.spark.partitions import Partitions
 from gbdtlr_spark.values.columns import find_names, match_names
-from gbdtlr_spark.values.nested import flattened
+from gbdtlr_spark.values.nested import MAX_DEPTH, flattened, too_deep
 from gbdtlr_spark.values.text import dictionary_encoded, is_text
 
 Batch = TypeVar("Batch")
@@ -25,7 +25,6 @@ Batches = Iterable[pa.RecordBatch]
 Decoder = Callable[[Sequence[str], Batches], Batches]  # gives these columns of what the batches encode
 
 BATCH_VALUES = 5_000_000  # rows × columns
-SPLIT = "_gbdtlr_split"  # beside the columns of files that Spark reads: each row's file, and the offset of its split
 
 _VALUES = (
     *(T.StringType, T.CharType, T.VarcharType, T.NumericType, T.BooleanType, T.NullType),
@@ -42,7 +41,7 @@ class Table:
     kept: Partitions[pa.RecordBatch] | None = None  # all columns and `PIECE`, if they are cached on the executors
     filters: tuple[tuple[str, Callable[[pa.Array], np.ndarray]], ...] = ()  # a column, and which of its rows stay
     no_rows: str | None = None  # what it means if a date window leaves none
-    pieces: FilePieces | None = None  # if `source` has the column `SPLIT`
+    source_of: Callable[[Sequence[str]], DataFrame] | None = None  # what `decode` needs for only these columns
 
     @classmethod
     def of(cls, frame: DataFrame) -> "Table":
@@ -53,6 +52,8 @@ class Table:
         """The path and the type of each column, where a struct's fields are columns of their own."""
 
         def below(path: tuple[str, ...], type: T.DataType) -> list[tuple[tuple[str, ...], T.DataType]]:
+            if len(path) > MAX_DEPTH + 1:
+                raise too_deep(path[0])
             if isinstance(type, T.StructType):
                 return [leaf for each in type for leaf in below((*path, each.name), each.dataType)]
             return [(path, type)]
@@ -94,7 +95,7 @@ class Table:
         """Refuse a column whose type no model can learn from."""
         type = self.types[name]
         inner = [type.keyType, type.valueType] if isinstance(type, T.MapType) else [getattr(type, "elementType", type)]
-        if not all(isinstance(each, _VALUES) for each in inner):
+        if not (isinstance(type, T.DayTimeIntervalType) or all(isinstance(each, _VALUES) for each in inner)):
             raise UserError(
                 f"Column {name!r} is of type {type.simpleString()}, which cannot be a feature. Turn it into numbers, "
                 "text or flat lists, or list it in data.exclude."
@@ -137,26 +138,19 @@ class Table:
 
     @property
     def frame(self) -> DataFrame:
-        return self.mapped(iter, self.schema.fields) if self.decode or self.filters else self.source.drop(SPLIT)
+        return self.mapped(iter, self.schema.fields) if self.decode or self.filters else self.source
 
     def _decoded(self, names: Sequence[str]) -> tuple[DataFrame, Callable[[Batches], Batches]]:
         if self.decode:
-            return self.source, partial(self.decode, names)
+            return self.source_of(names) if self.source_of else self.source, partial(self.decode, names)
         return selected(self.source, names), partial(map, lambda batch: pa.record_batch(batch.columns, names))
 
     def _in_pieces(self, names: Sequence[str]) -> tuple[DataFrame, Callable[[Batches], Batches]]:
         if self.decode:
             return self._decoded([*names, PIECE])
-        if self.pieces:
-            return selected(self.source, [*names, SPLIT]), partial(map, partial(_of_files, self.pieces, names))
         # Not `spark_partition_id`, which is 0 in every partition of a frame that was made from local rows.
         numbered = selected(self.source, names).selectExpr("*", "monotonically_increasing_id()")
         return numbered, partial(_of_partition, names)
-
-
-def _of_files(pieces: FilePieces, names: Sequence[str], batch: pa.RecordBatch) -> pa.RecordBatch:
-    *columns, splits = batch.columns
-    return pa.record_batch([*columns, pieces.of_splits(splits)], [*names, PIECE])
 
 
 def _of_partition(names: Sequence[str], batches: Batches) -> Batches:

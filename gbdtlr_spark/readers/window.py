@@ -66,7 +66,7 @@ class Days:
         return ((days >= (self.first - EPOCH).days) & (days <= (self.last - EPOCH).days)).tolist()
 
     def without_other_days(self, frame: DataFrame) -> DataFrame:
-        """Iceberg skips no partition by a pattern, as `_may_hold` has for text, so name five years' other days."""
+        """Iceberg skips no partition by a pattern, as `may_hold` has for text, so name five years' other days."""
         [name] = match_names([self.column], frame.columns, "window.column names")
         if not isinstance(frame.schema[name].dataType, T.StringType):
             return frame
@@ -78,11 +78,11 @@ class Days:
     def rows(self, table: Table, source: str) -> Table:
         [name] = match_names([self.column], table.columns, "window.column names")
         if table.decode is None and name in table.schema.names:
-            table = replace(table, source=table.source.where(self._may_hold(name, table.types[name])))
+            table = replace(table, source=table.source.where(self.may_hold(name, table.types[name])))
         days = [self.first + timedelta(number) for number in range((self.last - self.first).days + 1)]
         return replace(on_days(table, name, days, self.notation), no_rows=self._no_rows(source))
 
-    def _may_hold(self, name: str, type: T.DataType) -> SparkColumn:
+    def may_hold(self, name: str, type: T.DataType) -> SparkColumn:
         """Rules out the usual spellings of other days, so that Spark can skip their partitions and row groups."""
         column, ends = F.col(quoted(name)), (self.first, self.last + timedelta(1))
 

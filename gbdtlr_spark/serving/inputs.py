@@ -1,109 +1,137 @@
-"""Python's and pandas' values as Arrow arrays for the converter, and a short cut for single values."""
+"""Python's and pandas' values for the converter, and short cuts for those that need no conversion."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from types import NoneType
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh64_intdigest
 
 from gbdtlr_spark.values.columns import Column
-from gbdtlr_spark.values.converter import Converter, convert, refusal
-from gbdtlr_spark.values.keys import ISO_DATE, MISSING_KEY, SEED
+from gbdtlr_spark.values.converter import Converter, concatenated, convert, item_lists
+from gbdtlr_spark.values.keys import keys_of_strings
 from gbdtlr_spark.values.notation import Notation
+from gbdtlr_spark.values.text import encodable
 
-_PLAIN_NUMBERS = frozenset({float, int, bool, NoneType})  # numpy reads these as the converter does
+FEW_VALUES = 12  # up to here, remembering each value beats the fixed cost of Arrow's functions
 
-# Printable ASCII that is neither a date nor a number with a sign or a point: only its case and zeros can be normalized.
-_is_plain = re.compile(rf"(?![-+.\d]+($|[eE]\+)|{ISO_DATE})[!-~]([ -~]*[!-~])?").fullmatch
-
-
-def key_of(value: Any, column: Column, notation: Notation) -> int:
-    """What the converter gives for a category, without Arrow for the values that need no conversion."""
-    text = str(value) if type(value) is int else value
-    is_plain = type(text) is str and ((text.isalnum() and text.isascii()) or _is_plain(text))
-    if not is_plain or (lower := text.lower()) in notation.missing:
-        return MISSING_KEY if value is None else one_value(text, column, notation)[0]
-    if text[0] == "0" and text.isdigit() and "number" in column.normalization:
-        text = lower = text.lstrip("0") or "0"
-    return xxh64_intdigest((lower if "case" in column.normalization else text).encode(), SEED)
+_PLAIN_NUMBERS = frozenset({float, int, bool, NoneType, np.float64, np.int64})  # numpy reads them as the converter does
+_NOT_PLAIN = "\n"
 
 
 def plain_numbers(values: Sequence[Any]) -> np.ndarray | None:
     """What the converter gives for numbers, if all are of Python's own types."""
     try:
-        return np.array(values, np.float64) if _PLAIN_NUMBERS.issuperset(map(type, values)) else None
+        return np.fromiter(values, np.float64, len(values)) if _PLAIN_NUMBERS.issuperset(map(type, values)) else None
     except OverflowError:
         return None
 
 
-def one_value(value: Any, column: Column, notation: Notation) -> list[Any]:
-    """Its key, or its numbers."""
-    is_small = value is None or (type(value) is str and len(value) < 200)
-    return (_remembered if is_small else _remembered.__wrapped__)(value, column, notation)
+def keys_of(values: Sequence[Any], column: Column, notation: Notation) -> np.ndarray:
+    """What the converter gives for a category. Only the values that are no plain text go through Arrow."""
+    try:
+        keys, others = keys_of_strings(values, column.normalization, notation)
+    except TypeError:
+        texts = [
+            each if type(each) is str else "" if each is None else str(each) if type(each) is int else _NOT_PLAIN
+            for each in values
+        ]
+        keys, others = keys_of_strings(texts, column.normalization, notation)
+    if len(others):
+        keys[others] = lines_of([values[place] for place in others.tolist()], column, notation)[0]
+    return keys
 
 
-@lru_cache(maxsize=65_536)
-def _remembered(value: Any, column: Column, notation: Notation) -> list[Any]:
-    rows = Converter((column,), notation).rows([converted_values([value], column, notation)])
-    return (rows.keys if column.kind == "category" else rows.numbers).ravel().tolist()
+def lines_of(values: Sequence[Any], column: Column, notation: Notation) -> np.ndarray:
+    """(lines, values): their keys, or their numbers."""
+    if len(values) <= FEW_VALUES and all(map(_is_small, values)):
+        return np.hstack([_remembered(None if each != each else each, column, notation) for each in values])
+    return _lines(values, column, notation)
+
+
+def _is_small(value: Any) -> bool:
+    return value is None or type(value) in (bool, int, float) or (type(value) is str and len(value) < 200)
+
+
+@lru_cache(maxsize=65_536, typed=True)
+def _remembered(value: Any, column: Column, notation: Notation) -> np.ndarray:
+    return _lines([value], column, notation)
+
+
+def _lines(values: Sequence[Any], column: Column, notation: Notation) -> np.ndarray:
+    rows = Converter((column,), notation).rows([converted_values(values, column, notation)])
+    return rows.keys if column.kind == "category" else rows.numbers
 
 
 def converted_values(values: Any, column: Column, notation: Notation) -> pa.Array:
     """Arrow's guess at mixed objects can change them: it cuts times to dates. So each type is converted on its own."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return convert(values, column, notation)
-    if column.kind == "list":
-        return _lists(values, column, notation)
-    if column.kind == "number" and (numbers := plain_numbers(values)) is not None:
+    if column.kind == "number" and not column.time_format and (numbers := plain_numbers(values)) is not None:
         return pa.array(numbers)
     types = set(map(type, values)) - {NoneType}
-    if len(types) < 2 and np.datetime64 not in types:
-        return convert(_arrow(values, column), column, notation)
+    if len(types) < 2 and types.isdisjoint({np.datetime64, np.timedelta64, np.ndarray}):
+        return _of_one_type(values, column, notation)
     places = defaultdict(list)
     for place, value in enumerate(values):
-        places[getattr(value, "dtype", type(value))].append(place)
-    groups = [convert(_arrow([values[at] for at in some], column), column, notation) for some in places.values()]
-    if column.kind == "category":
-        groups = [group.dictionary_decode().cast(pa.large_string()) for group in groups]
-    return pa.concat_arrays(groups).take(np.argsort(np.concatenate(list(places.values()))))
+        places[type(value), str(getattr(value, "dtype", ""))].append(place)
+    groups = [_of_one_type([values[at] for at in some], column, notation) for some in places.values()]
+    return concatenated(groups).take(np.argsort(np.concatenate(list(places.values()))))
 
 
 def _lists(values: Sequence[Any], column: Column, notation: Notation) -> pa.Array:
-    """Text is parsed by the converter. Python's own lists and dicts may mix types, so their items go one by one."""
-    if not any(isinstance(each, Collection) and not isinstance(each, str) for each in values):
-        return convert(_arrow(values, column), column, notation)
-    pairs, bounds = [], [0]
-    for value in values:
-        if isinstance(value, str) or not isinstance(value, Collection):
-            value = {each["item"]: each["weight"] for each in _lists([value], column, notation)[0].as_py()}
-        items = value.items() if isinstance(value, Mapping) else value
-        pairs += [each if isinstance(each, tuple) and len(each) == 2 else (each, 1.0) for each in items]
-        bounds.append(len(pairs))
-    keys, weights = zip(*pairs, strict=True) if pairs else ((), ())
-    arrays = [
-        converted_values(keys, replace(column, kind="category"), notation),
-        converted_values(weights, Column(column.name, "number"), notation),
-    ]
-    return convert(
-        pa.ListArray.from_arrays(bounds, pa.StructArray.from_arrays(arrays, ["item", "weight"])), column, notation
-    )
+    """Of one type. Python's own lists and dicts may mix types, so their items go one by one."""
+    pairs: list[tuple[Any, Any]] = []
+    lengths = np.zeros(len(values), np.int64)
+    for row, value in enumerate(values):
+        if value is not None:
+            pairs += map(_pair, value.items() if isinstance(value, Mapping) else value)
+            lengths[row] = len(value)
+    items, weights = zip(*pairs, strict=True) if pairs else ((), ())
+    texts = converted_values(items, replace(column, kind="category"), notation)
+    numbers = converted_values(weights, Column(column.name, "number"), Notation(notation.missing))
+    return item_lists(lengths, texts, numbers.to_numpy(zero_copy_only=False), column)
 
 
-def _arrow(values: Sequence[Any], column: Column) -> pa.Array:
+def _vectors(values: Sequence[Any], column: Column, notation: Notation) -> pa.Array:
+    """Python's lists, whose numbers may mix types too."""
+    items = [item for value in values for item in value or ()]
+    numbers = converted_values(items, Column(column.name, "number"), Notation(notation.missing))
+    bounds = np.cumsum([0, *(len(value or ()) for value in values)])
+    absent = pa.array([value is None for value in values])
+    return convert(pa.LargeListArray.from_arrays(bounds, numbers, mask=absent), column, notation)
+
+
+def _pair(item: Any) -> tuple[Any, Any]:
+    """pandas gives a map's entries as tuples, and polars as dicts."""
+    parts = tuple(item.values()) if isinstance(item, Mapping) else item
+    return parts if isinstance(parts, tuple) and len(parts) == 2 else (item, 1.0)
+
+
+def _of_one_type(values: Sequence[Any], column: Column, notation: Notation) -> pa.Array:
     """`values` are all of one type, or None."""
-    if column.kind == "vector":
-        values = [each.toArray() if hasattr(each, "toArray") else each for each in values]  # Spark ML's vectors
-    elif values and isinstance(values[0], np.datetime64):
-        values = np.array(values, "datetime64[D]" if values[0].dtype == "datetime64[D]" else "datetime64[s]")  # type: ignore[assignment]
+    first = next((each for each in values if each is not None), None)
+    if column.kind == "list" and isinstance(first, Collection) and not isinstance(first, str | bytes):
+        return _lists(values, column, notation)
+    if column.kind == "vector" and isinstance(first, list | tuple):
+        return _vectors(values, column, notation)
+    if hasattr(first, "toArray"):  # Spark ML's vectors
+        values = [None if each is None else each.toArray() for each in values]
+    elif isinstance(first, UUID):
+        values = [None if each is None else str(each) for each in values]
+    elif isinstance(first, np.datetime64 | np.timedelta64):
+        is_day = first.dtype == "datetime64[D]"
+        values = np.array(values, first.dtype if is_day else f"{first.dtype.kind}8[us]")  # type: ignore[assignment]
     try:
-        return pa.array(values, from_pandas=True)
+        array = pa.array(values, from_pandas=True)
     except OverflowError:  # integers past 64 bits
-        return pa.array([None if each is None else str(each) for each in values])
+        array = pa.array([None if each is None else str(each) for each in values])
+    except UnicodeError:
+        array = pa.array([None if each is None else encodable(each) for each in values])
     except (pa.ArrowException, TypeError, ValueError):
-        raise refusal(column, next(each for each in values if each is not None)) from None
+        raise column.refusal(first) from None
+    return convert(array, column, notation)

@@ -20,7 +20,8 @@ from gbdtlr_spark.model.drift import DriftCounter
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.serving.loading import StoredModel, find_model, folder_at
-from gbdtlr_spark.serving.reader import RowReader, _names_of
+from gbdtlr_spark.serving.reader import RowReader
+from gbdtlr_spark.serving.sources import as_rows, names_of
 from gbdtlr_spark.storage.format import model_from_files
 from gbdtlr_spark.storage.model_folder import RUN, id_of_files, is_model, model_files, model_id, model_writer
 from gbdtlr_spark.values.columns import Column, Kind
@@ -74,7 +75,7 @@ class Learner:
 
         >>> learner = Learner.load(model_path).partial_fit(row | {"label": 0})
         """
-        examples, online = self._examples([rows] if isinstance(rows, Mapping) else rows), self._online
+        examples, online = self._examples(as_rows(rows)), self._online
         if not len(examples):
             return self
         with self._lock:
@@ -137,7 +138,7 @@ class Learner:
         read, model = self._read(self._learning, rows), self._online.trained
         if not len(read):
             return Examples(read, *np.zeros((4, 0)))
-        targets = Targets.find(model, _names_of(rows))
+        targets = Targets.find(model, names_of(rows))
         times = filter(None, [targets.time, targets.conversion_time])
         arrays = {name: _numbers_or_times(rows, name, targets.notation) for name in times}
         if targets.weight:

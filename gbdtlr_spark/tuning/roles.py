@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,20 +10,26 @@ import pyarrow.compute as pc
 
 from gbdtlr_spark.errors import UserError, listing
 from gbdtlr_spark.settings.config import Config
-from gbdtlr_spark.values.columns import Column, find_names, looks_like_id, match_names
+from gbdtlr_spark.values.arrays import one_array
+from gbdtlr_spark.values.columns import DURATION, Column, find_names, is_row_number, looks_like_id, match_names
 from gbdtlr_spark.values.converter import Converter, convert
 from gbdtlr_spark.values.dates import COMPACT_FORMATS, EPOCH_UNITS, compact_seconds
-from gbdtlr_spark.values.keys import NORMALIZATION, normalized
-from gbdtlr_spark.values.nested import JSON_LIST, MAX_ITEMS, holds_items
+from gbdtlr_spark.values.durations import DURATION_TEXT
+from gbdtlr_spark.values.keys import NORMALIZATION, text_keys
+from gbdtlr_spark.values.list_text import LIST_TEXT, lists_of_text
+from gbdtlr_spark.values.nested import holds_items, split_items
 from gbdtlr_spark.values.notation import NUMBER, Notation
-from gbdtlr_spark.values.text import dictionary_encoded, is_numeric, matches
-from gbdtlr_spark.values.vectors import is_vector, vector_size
+from gbdtlr_spark.values.shapes import NUMBERS, ORDERED_DATES, Shape, shapes_of, type_of_text
+from gbdtlr_spark.values.text import dictionary_encoded, is_numeric, is_text, matches, well_formed
+from gbdtlr_spark.values.vectors import is_list, is_vector, vector_size
 
 _AMOUNT_WORDS = {"by", "per", "n", "num", "count", "cnt", "sum", "total", "avg", "mean", "rate", "ctr", "freq"}
 _DAY_WORDS = {"date", "day", "dt", "ds", "ymd", "yyyymmdd", "yymmdd", "dob"}
 _CLOCK_WORDS = {"time", "hour", "hr", "minute", "ts", "timestamp", "datetime", "epoch", "unixtime", "at", "created"}
 _PLAUSIBLE = {"epoch": (6e8, 2.2e9), "digits": (-2.3e9, 3.2e9)}  # in seconds: 1989 to 2039, and 1897 to 2071
 _MANY_VALUES = 100
+_DATE_ORDERS = {Shape.DAY_FIRST: "day-first", Shape.MONTH_FIRST: "month-first"}
+_PRINTED_LIST = r"""^\[|^[({]['")}]"""  # `(1, 2)` may be a place or a range
 
 
 def choose_converter(values: Mapping[str, pa.Array], orders: Mapping[str, str], config: Config) -> Converter:
@@ -43,6 +48,9 @@ def choose_converter(values: Mapping[str, pa.Array], orders: Mapping[str, str], 
     orderings = set(find_names(filter(None, [data.time_column, config.window.column]), names).values())
     columns = []
     for name, array in values.items():
+        if is_row_number(name) and name not in numeric | categorical:
+            continue
+        array = one_array(array)
         is_number = is_numeric(array.type)
         if name in lists:
             column = Column(name, "list", separator=None if lists[name] == "json" else lists[name])
@@ -56,12 +64,15 @@ def choose_converter(values: Mapping[str, pa.Array], orders: Mapping[str, str], 
             column = _inferred(name, array, notation, name in orderings)
         if name in orderings and column.kind != "timestamp":
             continue  # new rows lie past all that were seen
+        if pa.types.is_duration(array.type):
+            column = replace(column, time_format=DURATION)
         if column.kind in ("category", "list"):
-            is_id = is_number or name in categorical or "*" in data.categorical or looks_like_id(name)
-            column = replace(column, normalization=_normalization(column, array, notation, is_id))
-        columns.append(
-            replace(column, time_format=orders[name]) if name in orders and column.kind == "timestamp" else column
-        )
+            is_code = is_number or name in categorical or "*" in data.categorical or looks_like_id(name)
+            column = _with_spellings(column, array, notation, is_code)
+        if column.kind == "timestamp":
+            has_zone = getattr(array.type, "tz", None) is not None
+            column = replace(column, time_format=orders.get(name, column.time_format), has_zone=has_zone)
+        columns.append(column)
     if not columns:
         raise UserError("The input has no column to learn from besides the label and the time. Add some.")
     return Converter(tuple(columns), notation)
@@ -72,57 +83,84 @@ def _words(name: str) -> list[str]:
 
 
 def _inferred(name: str, array: pa.Array, notation: Notation, is_time: bool) -> Column:
-    type, words = array.type, _words(name)
+    """By Arrow's type. Only text, and whole numbers, leave a choice."""
+    type = array.type
     if is_vector(type):
         return Column(name, "vector", vector_size(array))
     if holds_items(type):
-        return Column(name, "list")
+        return Column(name, "list") if is_list(type) and is_text(type.value_type) else _of_lists(name, array)
     if pa.types.is_date(type) or pa.types.is_timestamp(type):
         return Column(name, "timestamp")
-    if pa.types.is_boolean(type) or pa.types.is_null(type):
-        return Column(name, "boolean" if pa.types.is_boolean(type) else "number")
-    is_id = looks_like_id(name) and not _AMOUNT_WORDS & set(words)
-    is_time = is_time or bool((_DAY_WORDS | _CLOCK_WORDS) & set(words))
-    distinct = array if is_numeric(type) else dictionary_encoded(array).dictionary
-    if not is_numeric(type) and (column := _json_list(name, distinct, notation)):
-        return column
-    numbers = _read(distinct, Column(name, "number"), notation)
-    if numbers is None:
-        is_dates = (
-            not is_id and (times := _read(distinct, Column(name, "timestamp"), notation)) is not None and len(times)
-        )
-        return Column(name, "timestamp" if is_dates else "category")
+    if pa.types.is_boolean(type):
+        return Column(name, "boolean")
+    if is_numeric(type):
+        return _of_numbers(name, array, notation, is_time)
+    if pa.types.is_null(type) or pa.types.is_duration(type):
+        return Column(name, "number")
+    return _of_text(name, array, notation, is_time)
+
+
+def _is_id(name: str) -> bool:
+    return looks_like_id(name) and not _AMOUNT_WORDS & set(_words(name))
+
+
+def _of_numbers(name: str, array: pa.Array, notation: Notation, is_time: bool) -> Column:
+    numbers = convert(array, Column(name, "number"), notation).to_numpy(zero_copy_only=False)
+    numbers, words = numbers[~np.isnan(numbers)], _words(name)
     is_whole = bool((numbers == np.floor(numbers)).all() and np.isfinite(numbers).all())
-    if is_time and not is_id and len(numbers) and (format := _compact_format(numbers, words, is_whole)):
+    is_time = is_time or bool((_DAY_WORDS | _CLOCK_WORDS) & set(words))
+    if is_time and not _is_id(name) and len(numbers) and (format := _compact_format(numbers, words, is_whole)):
         return Column(name, "timestamp", time_format=format)
-    if not is_numeric(type):  # text that someone has typed as text is a code, unless it is plainly measured
-        is_measured = not is_whole and len(numbers) > _MANY_VALUES and matches(distinct, "[eE]").mean() < 0.5
-        return Column(name, "number" if is_measured else "category")
-    is_hash = not pa.types.is_floating(type) and len(numbers) > 0 and np.median(np.abs(numbers)) >= 2.0**53
-    return Column(name, "category" if is_whole and (is_id or is_hash) else "number")
+    is_hash = not pa.types.is_floating(array.type) and len(numbers) > 0 and np.median(np.abs(numbers)) >= 2.0**53
+    return Column(name, "category" if is_whole and (_is_id(name) or is_hash) else "number")
 
 
-def _json_list(name: str, text: pa.Array, notation: Notation) -> Column | None:
-    """Lists of fractions that are all of one length are a vector."""
-    if not len(text) or not matches(text[:50], JSON_LIST).any():
-        return None
-    with suppress(UserError):
-        lists = convert(text, Column(name, "list"), notation)
-        sizes, items = set(lists.value_lengths().to_pylist()) - {0}, lists.flatten().field("item").dictionary
-        is_vector = len(sizes) == 1 and matches(items, f"^(?:{NUMBER})$").all() and matches(items, "[.]").any()
-        return Column(name, "vector", sizes.pop()) if is_vector else Column(name, "list")
-    if matches(text, JSON_LIST).all() and pc.max(pc.count_substring(text, ",")).as_py() >= MAX_ITEMS:
-        return Column(name, "list")  # to be refused for its length
-    return None
+def _distinct_texts(array: pa.Array, notation: Notation) -> pa.Array:
+    """Trimmed, and without the missing ones."""
+    text = pc.utf8_trim_whitespace(well_formed(dictionary_encoded(array).dictionary.drop_null()))
+    return pc.filter(text, ~notation.is_missing(text))
 
 
-def _read(array: pa.Array, column: Column, notation: Notation) -> np.ndarray | None:
-    """The values that are not missing, or None if they are not all of the column's kind."""
-    with suppress(UserError):
-        convert(array[:50], column, notation)  # most text fails at once
-        numbers = convert(array, column, notation).to_numpy(zero_copy_only=False)
-        return numbers[~np.isnan(numbers)]
-    return None
+def _of_text(name: str, array: pa.Array, notation: Notation, is_time: bool) -> Column:
+    """By the rule of the text readers. But numbers that a table types as text are codes, unless plainly measured."""
+    text = _distinct_texts(array, notation)
+    if not len(text):
+        return Column(name, "category")
+    first = text[:_MANY_VALUES]
+    if matches(first, _PRINTED_LIST).all() and matches(text, rf"{LIST_TEXT}|^\[.*\s\.\.\.\s").all():
+        return _of_lists(name, lists_of_text(text.cast(pa.string()), name, None))
+    if matches(first, DURATION_TEXT).any() and matches(text, f"{DURATION_TEXT}|^NaT$").all() and not _is_id(name):
+        return Column(name, "number", time_format=DURATION)
+    if Shape.WORD in shapes_of(first, notation):  # which spares most text a look at all of its values
+        return Column(name, "category")
+    shapes = set(map(Shape, np.unique(shapes_of(text, notation))))
+    type = type_of_text(name, shapes)
+    if type == "date":
+        proven = [order for shape, order in _DATE_ORDERS.items() if shape in shapes]
+        if len(proven) == 1 or notation.date_order or not shapes & ORDERED_DATES:
+            return Column(name, "timestamp", time_format=min(proven, default=None))
+    if shapes <= NUMBERS:
+        column = _of_numbers(name, text, notation, is_time)
+        is_measured = type == "double" and Shape.DECIMAL in shapes and len(text) > _MANY_VALUES
+        if column.kind == "timestamp" or (is_measured and matches(text, r"^\d+[eE]\d+$").mean() < 0.5):
+            return column
+    return Column(name, "category")
+
+
+def _of_lists(name: str, array: pa.Array) -> Column:
+    """Lists of one length are a vector if they hold fractions, flags, or too few different numbers to be ids."""
+    lengths, items, weights = split_items(array)
+    sizes = np.unique(lengths[array.is_valid().to_numpy(zero_copy_only=False)])
+    if len(sizes) != 1 or not sizes[0] or weights is not None:
+        return Column(name, "list")
+    size, coded = int(sizes[0]), dictionary_encoded(items)
+    values = coded.dictionary.cast(pa.string())
+    if not matches(values, f"^(?:{NUMBER}|true|false)$").all():
+        return Column(name, "list")
+    in_order = np.sort(coded.indices.fill_null(-1).to_numpy().reshape(-1, size))
+    repeating = (np.diff(in_order) == 0).any(axis=1).mean()
+    is_counts = size > 1 and (len(values) <= 2 or (repeating > 0.5 and len(values) <= 3 * size))
+    return Column(name, "vector", size) if is_counts or matches(values, "[.]").any() else Column(name, "list")
 
 
 def _compact_format(numbers: np.ndarray, words: list[str], is_whole: bool) -> str | None:
@@ -141,16 +179,25 @@ def _compact_format(numbers: np.ndarray, words: list[str], is_whole: bool) -> st
     return None
 
 
-def _normalization(column: Column, array: pa.Array, notation: Notation, is_id: bool) -> tuple[str, ...]:
-    """Every step that merges no two values. Outer spaces never count, nor in an id how a missing value is marked."""
+def _with_spellings(column: Column, array: pa.Array, notation: Notation, is_code: bool) -> Column:
+    """It takes every step that merges no two values. Outer spaces never count, nor how a code is marked as missing."""
     converted = convert(array, column, notation)
     texts = (converted.flatten().field("item") if column.kind == "list" else converted).dictionary
-    texts = pa.concat_arrays([texts, pa.nulls(min(array.null_count, 1), texts.type)])
+    numeric_ids = bool(len(texts) and matches(texts, r"^-?\d+$|^-?\d(\.\d+)?[eE]\+\d\d$").mean() > 0.9)
+    column = replace(column, numeric_ids=numeric_ids)
+    if numeric_ids:
+        convert(array, column, notation)  # to refuse rounded ones
+    return replace(column, normalization=_normalization(texts, array.null_count > 0, notation, is_code))
+
+
+def _normalization(texts: pa.Array, has_nulls: bool, notation: Notation, is_code: bool) -> tuple[str, ...]:
+    texts = pa.concat_arrays([texts, pa.nulls(int(has_nulls), texts.type)])
+    coded = pa.DictionaryArray.from_arrays(np.arange(len(texts), dtype=np.int32), texts)
 
     def count(steps: set[str]) -> int:
-        return len(normalized(texts, steps, notation).unique())
+        return len(pc.unique(text_keys(coded, steps, notation)))
 
-    steps = {"space", "missing"} if is_id else {"space"}
+    steps = {"space", "missing"} if is_code else {"space"}
     if (distinct := count(steps)) == count(set(NORMALIZATION)):
         return NORMALIZATION
     for step in NORMALIZATION:

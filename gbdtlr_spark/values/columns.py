@@ -9,10 +9,24 @@ from functools import lru_cache
 from typing import Literal
 
 from gbdtlr_spark.errors import UserError, listing, suggestion
+from gbdtlr_spark.values.dates import COMPACT_FORMATS
 
 Kind = Literal["number", "boolean", "timestamp", "vector", "category", "list"]
 
 MAX_COLUMNS = 5_000
+MANY_ROWS = 100  # a key that so many rows all lack is taken for a mistake, and not for a missing value
+DURATION = "duration"  # in seconds; a time of day is one too
+
+_WANTED = {
+    "number": "numbers",
+    "boolean": "true or false",
+    "timestamp": "times, such as 2024-01-31 17:00",
+    "category": "text or numbers",
+    "vector": "lists of numbers",
+    "list": "lists of text or integers, or maps from those to numbers",
+}
+_DURATIONS = "durations, such as a timedelta, 1:30:00, or seconds with a decimal point (an integer has no unit)"
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*")
 
 
 @dataclass(frozen=True)
@@ -23,8 +37,25 @@ class Column:
     kind: Kind
     size: int = 1
     normalization: tuple[str, ...] = ()  # for a category or a list: which of `keys.NORMALIZATION` apply before hashing
-    time_format: str | None = None  # "day-first", "month-first", or one of `dates.COMPACT_FORMATS`
-    separator: str | None = None  # between the items of a list that comes as text; without one, it is JSON
+    time_format: str | None = None  # "day-first", "month-first", one of `dates.COMPACT_FORMATS`, or `DURATION`
+    separator: str | None = None  # between the items of a list that comes as text; without one, it has brackets
+    numeric_ids: bool = False  # whether training's categories were numbers, which a float may round
+    has_zone: bool = False  # whether training's times had one
+    first_spellings: bool = False  # for a model of format 1 or 2, whose keys `keys.spelt` must still give
+
+    @property
+    def holds_ids(self) -> bool:
+        return self.numeric_ids or looks_like_id(self.name)
+
+    def refusal(self, value: object) -> UserError:
+        wanted = _WANTED[self.kind]
+        if self.time_format:
+            wanted = _DURATIONS if self.time_format == DURATION else f"times written as {self.time_format}"
+        is_compact = self.time_format in COMPACT_FORMATS
+        cure = " If it is a quantity, train with it in data.numeric." if is_compact else ""
+        return UserError(
+            f"Column {self.name!r} must hold {wanted}, but holds {listing([value])}. Correct it, or make it null.{cure}"
+        )
 
 
 def too_many_features(count: int) -> UserError:
@@ -41,9 +72,15 @@ def name_key(name: str) -> str:
     return re.sub(r"(?<!\d) | (?!\d)", "", spaced)
 
 
+@lru_cache(maxsize=4 * MAX_COLUMNS)
 def looks_like_id(name: str) -> bool:
     """Whether the name ends as those of ids do: `id`, `user_id`, `adId`."""
     return name_key(name) == "id" or re.search(r"([\s_.][iI][dD]|[a-z]I[dD])$", name.strip()) is not None
+
+
+def is_row_number(name: str) -> bool:
+    """Whether this is what pandas calls an index without a name, which only numbers the rows."""
+    return _PANDAS_INDEX.fullmatch(name) is not None
 
 
 def find_names(wanted: Iterable[str], present: Sequence[str], reserved: Collection[str] = ()) -> dict[str, str]:
@@ -66,6 +103,13 @@ def find_names(wanted: Iterable[str], present: Sequence[str], reserved: Collecti
     return found
 
 
+def no_such_columns(missing: Sequence[str], present: Sequence[str], purpose: str) -> UserError:
+    return UserError(
+        f"The input has no column {listing(missing)}, which {purpose}. Its columns are "
+        f"{listing(present, 20)}. Add the column or correct the name.{suggestion(missing[0], present)}"
+    )
+
+
 def match_names(
     wanted: Iterable[str], present: Sequence[str], purpose: str, reserved: Collection[str] = ()
 ) -> list[str]:
@@ -76,10 +120,7 @@ def match_names(
     wanted = list(wanted)
     found = find_names(wanted, present, reserved)
     if missing := [name for name in wanted if name not in found]:
-        raise UserError(
-            f"The input has no column {listing(missing)}, which {purpose}. Its columns are "
-            f"{listing(present, 20)}. Add the column or correct the name.{suggestion(missing[0], present)}"
-        )
+        raise no_such_columns(missing, present, purpose)
     if len(set(present)) < len(present) or len(set(found.values())) < len(found):
         for name in found.values():
             if present.count(name) > 1:

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from gbdtlr_spark.values.columns import Column
 from gbdtlr_spark.values.converter import Converter, convert
+from gbdtlr_spark.values.durations import duration_seconds
 from gbdtlr_spark.values.keys import NORMALIZATION, text_keys
 from gbdtlr_spark.values.nested import holds_items
 from gbdtlr_spark.values.notation import Notation
@@ -31,45 +32,42 @@ def uniform(keys: np.ndarray, salt: int | np.ndarray) -> np.ndarray:
     return ((scrambled(keys, salt) >> np.uint64(12)) + 0.5) / 2.0**52
 
 
-def row_hashes(
-    columns: Iterable[tuple[str, pa.Array]], rows: int, seed: int, notation: Notation, exact: bool = False
-) -> np.ndarray:
-    """Unless `exact`, a value hashes alike however it is typed or spelt, so unequal rows may share a hash."""
+def row_hashes(columns: Iterable[tuple[str, pa.Array]], rows: int, seed: int, notation: Notation) -> np.ndarray:
+    """A value hashes alike however it is typed or spelt, so unequal rows may share a hash."""
     hashes = np.full(rows, seed, np.uint64)
     for name, array in columns:
-        for bits in _bits(name, array, notation, exact):
-            hashes ^= bits
-            hashes *= _MIXER
-            hashes ^= hashes >> _HALF
-            hashes += _STEP
+        hashes ^= _bits(name, array, notation)
+        hashes *= _MIXER
+        hashes ^= hashes >> _HALF
+        hashes += _STEP
     return scrambled(hashes)
 
 
 def with_all_digits(array: pa.Array) -> pa.Array:
-    """Integers and decimals as text, since a float would round long ones."""
+    """Integers, decimals and times as text, since a float would round long ones, and a time's fraction."""
+    array = array.cast(pa.int64()) if pa.types.is_timestamp(array.type) else array
     return array.cast(pa.string()) if pa.types.is_integer(array.type) or pa.types.is_decimal(array.type) else array
 
 
-def _bits(name: str, array: pa.Array, notation: Notation, exact: bool) -> np.ndarray:
-    """(lines, rows) uint64."""
-    array, steps = (with_all_digits(array), ()) if exact else (array, NORMALIZATION)
+def _bits(name: str, array: pa.Array, notation: Notation) -> np.ndarray:
     if is_text(array.type) or pa.types.is_dictionary(array.type):
-        return text_keys(array, steps, notation)[None]
+        return text_keys(array, NORMALIZATION, notation)
     if holds_items(array.type) and not is_vector(array.type):
-        converter = Converter((Column(name, "list", normalization=steps),), notation)
-        rows = converter.rows([convert(array, converter.columns[0], notation)])
-        [items] = rows.lists
+        converter = Converter((Column(name, "list", normalization=NORMALIZATION),), notation)
+        [items] = converter.rows([convert(array, converter.columns[0], notation)]).lists
         totals = np.append(
             np.uint64(0), np.cumsum(scrambled(items.keys ^ items.values.astype(np.float32).view(np.uint32)))
         )
-        return np.vstack([np.diff(totals[items.bounds]), *(_of_numbers(rows.numbers) if exact else [])])
+        return np.diff(totals[items.bounds])
     if is_vector(array.type):  # a zero adds nothing, so the vectors' length does not matter
         size = vector_size(array)
         numbers = convert(array, Column(name, "vector", size), notation).flatten().to_numpy().reshape(len(array), -1)
-        return (_of_numbers(numbers) @ scrambled(np.arange(numbers.shape[1], dtype=np.uint64)))[None]
+        return _of_numbers(numbers) @ scrambled(np.arange(numbers.shape[1], dtype=np.uint64))
+    if pa.types.is_duration(array.type):
+        return _of_numbers(duration_seconds(array).to_numpy(False))
     is_time = pa.types.is_date(array.type) or pa.types.is_timestamp(array.type)
     numbers = convert(array, Column(name, "timestamp" if is_time else "number"), notation).to_numpy(False)
-    return _of_numbers(numbers)[None]
+    return _of_numbers(numbers)
 
 
 def _of_numbers(numbers: np.ndarray) -> np.ndarray:

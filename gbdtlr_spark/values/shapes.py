@@ -1,10 +1,12 @@
 """What a text value looks like. A column's type is inferred from the shapes of all its values."""
 
 from enum import IntEnum, auto
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
+from gbdtlr_spark.values.columns import looks_like_id
 from gbdtlr_spark.values.dates import MAYBE_DATE, read_times
 from gbdtlr_spark.values.notation import FALSE, NUMBER, TRUE, Notation
 from gbdtlr_spark.values.text import matches
@@ -29,6 +31,13 @@ class Shape(IntEnum):
     CLOCK = auto()  # not a shape of its own: noted beside a date's when it has a time of day
 
 
+TextType = Literal["text", "id", "long", "double", "boolean", "date"]
+
+WHOLE_NUMBERS = frozenset({Shape.BIT, Shape.WHOLE})
+NUMBERS = WHOLE_NUMBERS | {Shape.POINTED, Shape.DECIMAL, Shape.PADDED, Shape.LONG}
+ORDERED_DATES = frozenset({Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.EITHER_FIRST})
+DATES = ORDERED_DATES | {Shape.DATE, Shape.CLOCK}
+
 _WHOLE = r"[-+]?(?:0|[1-9]\d{0,17})"
 _GROUPED = r"[-+]?\d{1,3}(?:[,.' \x{a0}\x{202f}]\d{3})+(?:[.,]\d+)?"
 _AMOUNT = rf"(?:{_GROUPED}|[-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?)"
@@ -47,6 +56,29 @@ _OTHERS = {
     Shape.FORMATTED: rf"[-(]?(?:[$€£¥] ?)?{_AMOUNT}(?:[ \x{{a0}}]?[%$€£¥])?[-)]?",
 }
 _NO_PLAIN_WORD = rf"^(?:{'|'.join([_NUMBERS[Shape.DECIMAL], *_OTHERS.values()])})$|{MAYBE_DATE}"
+
+
+def type_of_text(name: str, shapes: set[Shape]) -> TextType:
+    """The one rule for a column of text, in a file of any format. `shapes` are those of its values that are there.
+
+    An id is text in which the markers of a missing value mean null.
+    """
+    if not shapes:
+        return "id"
+    if looks_like_id(name) and not (Shape.DECIMAL in shapes and shapes <= NUMBERS - {Shape.PADDED}):
+        return "long" if shapes <= WHOLE_NUMBERS | {Shape.POINTED} else "id"
+    if shapes <= WHOLE_NUMBERS:
+        return "long"
+    if shapes == {Shape.BOOLEAN}:
+        return "boolean"
+    if shapes <= DATES:
+        return "date"
+    return "double" if shapes <= NUMBERS and not has_codes(shapes) else "text"
+
+
+def has_codes(shapes: set[Shape]) -> bool:
+    """Whether some of its numbers would not survive being read as numbers."""
+    return Shape.PADDED in shapes or (Shape.LONG in shapes and Shape.DECIMAL not in shapes)
 
 
 def shapes_of(values: pa.Array, notation: Notation) -> np.ndarray:

@@ -13,7 +13,8 @@ _DENSE = 1
 
 
 def is_list(type: pa.DataType) -> bool:
-    return isinstance(type, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(type)
+    """Of any of Arrow's layouts."""
+    return hasattr(type, "value_field") and not pa.types.is_map(type)
 
 
 def is_vector(type: pa.DataType) -> bool:

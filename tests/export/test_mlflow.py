@@ -3,20 +3,26 @@ import json
 import os
 import sys
 from http.client import HTTPConnection
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from gbdtlr_spark import Scorer
 from gbdtlr_spark.export import tracking
 from gbdtlr_spark.export.probes import probe_rows
+from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.tuning.roles import choose_converter
+from gbdtlr_spark.values.columns import Column
 from scripts.platforms.processes import free_port, is_listening, server, wait_for
-from tests.clicks import click_table
+from tests.clicks import click_table, frame_of, score
 from tests.conftest import ROOT
-from tests.model.random_models import full_model, stored
+from tests.model.random_models import full_model, random_model, stored
+from tests.readers.test_files import session_setting
 from tests.system.commands import gbdtlr
 
 REGISTRY = ROOT / "tests" / "fixtures" / "stored_0_1_0" / "registry"
@@ -40,8 +46,37 @@ def test_the_pyfunc_model_takes_a_raw_frame_and_needs_no_spark(mlflow, tmp_path)
     pd.testing.assert_frame_equal(loaded.predict(FRAME), pd.DataFrame(expected, FRAME.index))
     assert loaded.metadata.get_input_schema().input_names() == scorer.columns
     required = {line.partition("==")[0] for line in (tmp_path / "out" / "requirements.txt").read_text().split()}
-    assert required == {"mlflow-skinny", "numpy", "scipy", "pyarrow", "xxhash", "pandas"}
+    assert required == {"mlflow-skinny", "numpy", "scipy", "pyarrow", "numba", "pandas"}
     assert not list((tmp_path / "out").rglob("*.pkl"))
+
+
+def loaded_pyfunc(mlflow, model, folder):
+    return mlflow.pyfunc.load_model(export(stored(model, folder / "model"), folder / "out"))
+
+
+def test_a_struct_comes_whole_or_by_its_fields_and_a_csv_keeps_its_zeros(mlflow, tmp_path):
+    from mlflow.pyfunc.scoring_server import parse_csv_input
+
+    model = random_model(0, columns=(Column("user.age", "number"), Column("code", "category", normalization=("case",))))
+    loaded, row = loaded_pyfunc(mlflow, model, tmp_path), {"user": {"age": 18}, "code": "01"}
+    from_csv = parse_csv_input(StringIO("user.age,code\n18,01\n"), loaded.metadata.get_input_schema())
+    for frame in (pd.DataFrame([row]), from_csv):
+        assert loaded.predict(frame)["probability"].tolist() == [Scorer(model).predict_proba(row)[0, 1]]
+
+
+@pytest.mark.slow
+def test_its_spark_udf_matches_score_in_another_time_zone(mlflow, spark, tmp_path):
+    times = pd.date_range("2024-03-09", periods=60, freq="h")  # New York's clocks go forward meanwhile
+    rows = pa.table({"instant": times.tz_localize("UTC").as_unit("us"), "wall": times.as_unit("us")})
+    model = random_model(
+        0, columns=choose_converter(dict(zip(rows.column_names, rows.columns, strict=True)), {}, Config()).columns
+    )
+    export(stored(model, tmp_path / "model"), tmp_path / "out")
+    frame = frame_of(spark, rows, tmp_path)
+    with session_setting(spark, "spark.sql.session.timeZone", "America/New_York"):
+        udf = mlflow.pyfunc.spark_udf(spark, str(tmp_path / "out"))
+        found = [row[0].probability for row in frame.select(udf()).collect()]
+        np.testing.assert_allclose(found, [row.probability for row in score(frame, model).collect()], atol=1e-12)
 
 
 @pytest.mark.slow

@@ -122,6 +122,9 @@ def test_a_java_program_gets_the_same_from_raw_values(tmp_path):
         "İ",
         "🙂",
         "na",
+        *(1e-05, 12345678.0, -0.0, 2.5, 7),
+        "2024-01-31T17:00+0530",
+        "2024-01-31T17:00:00.5-08",
     ]
     rows = probe_rows(model, 300)
     rows += [rows[1] | {"word": word, "normalized word": word, "tags": [word, "", None]} for word in words]
@@ -134,7 +137,8 @@ def test_a_java_program_gets_the_same_from_raw_values(tmp_path):
         ROOT / "examples" / "java" / "Score.java",
         tmp_path / "out",
     ]
-    lines = "\n".join(map(json.dumps, rows))
+    rows.append(rows[1] | {"instant": "2024-01-31T17:00:00+0530"})
+    lines = "\n".join(map(json.dumps, rows)).replace("12345678.0", "1.2345678E7")  # as Java writes it
     printed = subprocess.run(command, input=lines, stdout=subprocess.PIPE, text=True, check=True).stdout
     found = [json.loads(line) for line in printed.splitlines()]
     np.testing.assert_allclose(found, Scorer(model).predict_proba(rows), rtol=0, atol=1e-12)

@@ -1,6 +1,7 @@
 """Files, folders and tables, through Spark."""
 
 import gzip
+import json
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.readers import overlaps_input, read_table
 from gbdtlr_spark.settings.config import load_config
 from gbdtlr_spark.values.columns import Column
+from tests.readers.conftest import configured
 
 
 @contextmanager
@@ -94,6 +96,27 @@ def test_json_lines_are_typed_like_delimited_text(read, write):
     ]
 
 
+def test_json_as_python_writes_it(read, write):
+    row = {"a": float("nan"), "b": -float("inf"), "ad": 12345678.0, "query": "\ufffd {", "s": {"n": float("nan")}}
+    folder = write({"rows.jsonl": json.dumps(row, ensure_ascii=False)})
+    kinds = {"a": "number", "b": "number", "ad": "category", "query": "category", "s.n": "number", "absent": "number"}
+    table = read(folder, [Column(name, kind) for name, kind in kinds.items()])
+    expected = {"a": None, "b": -float("inf"), "ad": "12345678", "query": "\ufffd {", "s.n": None, "absent": None}
+    assert table.frame.first().asDict() == expected
+
+
+def test_a_key_that_many_lines_all_lack_is_no_column(read, write):
+    assert read(write({"rows.jsonl": '{"a": 1}\n' * 100}), [Column("b", "number")]).columns == ["a"]
+
+
+def test_a_table_is_read_like_the_one_that_it_joins(spark, read, write):
+    folder = write({"train.csv": ",y,at,code\n0,1,31/01/2024,A\n", "next.csv": "y,at,code\n1,01/02/2024,1.10\n"})
+    training = read(folder / "train.csv")
+    assert training.columns == ["y", "at", "code"]
+    validation = read_table(spark, str(folder / "next.csv"), configured({}), like=training)
+    assert rows(validation) == [(1, date(2024, 2, 1), "1.10")]
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
@@ -109,6 +132,7 @@ def test_json_lines_are_typed_like_delimited_text(read, write):
         ({"a.csv": "\n"}, "is empty"),
         ({"_a.csv": "y\n1\n"}, "no data files"),
         ({"a.json": '{"y": 1}\n{"y": \n'}, r"a.json: the line '\{\"y\": ' is not a whole JSON object"),
+        ({"a.json": b'{"y": "\xe9"}'}, "a.json holds bytes that are not UTF-8"),
         ({"a": pa.table({"y": [1], "x": [1]}), "b": pa.table({"y": [1]})}, r"b has other .* lacks \['x'\]"),
         ({"a": pa.table({"x": [1]}), "b": pa.table({"x": ["1"]})}, "'x' is string in .*b, but bigint in"),
         ({"a": pa.table({"x": [1]}), "notes.txt": "Some notes on the data"}, "Cannot read .*notes.txt"),

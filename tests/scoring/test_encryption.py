@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from gbdtlr_spark import Scorer
+from gbdtlr_spark.readers import read_table
+from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.workflows.score import score
 from scripts.platforms.jars import SPARK_JARS
 from tests.storage.test_stored import ROWS, STORED
@@ -56,3 +58,10 @@ def test_scores_are_encrypted(encrypting, tmp_path):
     assert part.read_bytes().endswith(b"PARE") and b"New York" not in part.read_bytes()
     found = [row.probability for row in encrypting.read.parquet(str(tmp_path / "scores")).collect()]
     np.testing.assert_allclose(found, Scorer.load(STORED / "registry").predict_proba(ROWS)[:, 1], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("plain_footer", [False, True])
+def test_encrypted_files_are_read_with_the_keys(encrypting, tmp_path, plain_footer):
+    rows = encrypting.sql("SELECT 1 AS y, 'secret' AS x")
+    rows.write.option("parquet.encryption.plaintext.footer", plain_footer).parquet(str(tmp_path / "rows"))
+    assert read_table(encrypting, str(tmp_path / "rows"), Config()).frame.collect() == [(1, "secret")]

@@ -100,9 +100,12 @@ def test_a_vector_of_the_wrong_size_is_refused():
             scorer.predict_proba(rows)
 
 
-def test_a_missing_column_is_an_error_that_names_it():
+def test_an_absent_key_is_missing_but_a_table_needs_its_columns():
     row = {name: value for name, value in ROW.items() if name != "price"}
-    for rows in [*in_every_form(row), [ROW, row], pa.Table.from_pylist([row])]:
+    expected = SCORER.predict_proba(ROW | {"price": None})[0]
+    for rows in (row, [row, ROW], [row] * 200 + [ROW]):
+        np.testing.assert_array_equal(SCORER.predict_proba(rows)[0], expected)
+    for rows in ([row] * 100, pd.DataFrame([row]), pa.Table.from_pylist([row])):
         with pytest.raises(UserError, match="no column 'price'"):
             SCORER.predict_proba(rows)
 

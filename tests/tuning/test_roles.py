@@ -1,3 +1,4 @@
+from datetime import time
 from decimal import Decimal
 
 import numpy as np
@@ -41,11 +42,33 @@ def role(name, values, **settings):
         ("seen", ["2024-01-31 17:00", "2024-02-01"], "timestamp", None),
         ("version", ["7.1", "7.2"], "category", None),
         ("price", [f"{n}.25" for n in range(200)], "number", None),
+        ("opened", ["31/01/2024", "01/02/2024", "NA"], "timestamp", "day-first"),
+        ("wait", pa.array([5], pa.duration("ms")), "number", "duration"),
+        ("wait", ["0 days 01:00:00", "NaT"], "number", "duration"),
+        ("opens", [time(9, 30)], "number", "duration"),
+        ("device", np.eye(6, dtype=int).tolist(), "vector", None),
+        ("device", [str(each) for each in np.eye(6, dtype=int)], "vector", None),
+        ("flags", [[True, False], [False, False]], "vector", None),
+        ("embedding", [str(np.array([0.5, 1e-9]))], "vector", None),
+        ("last_three", [[1, 2, 3], [3, 4, 5]], "list", None),
+        ("tags", ["['a' 'b']", """["Men's"]""", "[]"], "list", None),
+        ("author", ["[deleted]", "[removed]"], "category", None),
     ],
 )
 def test_a_role_follows_from_name_type_and_values(name, values, kind, format):
     column = role(name, values)
     assert (column.kind, column.time_format) == (kind, format)
+
+
+def test_the_index_that_pandas_saves_is_no_feature():
+    values = dict.fromkeys(["__index_level_0__", "Unnamed: 0", "x"], pa.array([1, 2]))
+    assert [column.name for column in choose_converter(values, {}, Config()).columns] == ["x"]
+
+
+def test_only_a_column_of_numeric_ids_refuses_a_rounded_one():
+    assert not role("query", ["shoes", "hats", "1e+10"]).holds_ids
+    with pytest.raises(UserError, match="'card' holds ids"):
+        role("card", ["1.23457E+18", "123456789"], categorical="card")
 
 
 def test_settings_override_the_guess():

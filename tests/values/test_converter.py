@@ -65,7 +65,7 @@ def test_format_1_keeps_its_spellings():
 @pytest.mark.parametrize("value", [2.0**53, np.float32(2**24), float("inf"), "1.23457E+18", "1.152921504606847e+18"])
 def test_an_id_that_a_float_has_rounded_is_refused(value):
     with pytest.raises(UserError, match=r"'x' holds ids.*floating-point"):
-        read(ID, [value])
+        read(replace(ID, numeric_ids=True), [value])
 
 
 def test_the_models_notation_reads_text():

@@ -17,7 +17,7 @@ from gbdtlr_spark.readers.table import Batches, Table
 from gbdtlr_spark.readers.text.dialect import UNNAMED
 from gbdtlr_spark.readers.text.inference import Conversion, ReadOptions
 from gbdtlr_spark.readers.text.survey import Parser, Survey, TextBatch, enlarged, survey_text, with_names
-from gbdtlr_spark.values.columns import MAX_COLUMNS, Column, name_key
+from gbdtlr_spark.values.columns import MANY_ROWS, MAX_COLUMNS, Column, find_names, name_key
 from gbdtlr_spark.values.converter import convert
 from gbdtlr_spark.values.dates import read_times
 from gbdtlr_spark.values.notation import Notation
@@ -44,6 +44,7 @@ class Text:
     frame: DataFrame
     parse: Parser
     names: Sequence[str] = ()
+    may_lack: Sequence[str] = ()  # columns that are missing, and not absent, if a few rows all lack them
 
     def with_places(self, files: Sequence[File]) -> "Text":
         """Add each row's piece, and the columns that the files' folders give, unless the files have them too."""
@@ -80,6 +81,9 @@ def choose_conversions(text: Text, survey: Survey, reading: ReadOptions) -> dict
     found = set(survey.profiles) - set(text.names)
     parents = {name.rpartition(".")[0] for name in found}  # JSON objects, which are null in all of some batch
     names = [*sorted(name for name in found if survey.profiles[name] or name not in parents), *text.names]
+    absent = [name for name in text.may_lack if not find_names([name], names)]
+    # A null object stands for its fields.
+    names += [name for name in absent if survey.rows < MANY_ROWS or name.rpartition(".")[0] in found]
     if len(names) > MAX_COLUMNS:
         raise UserError(f"{text.source} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Keep fewer.")
     if not survey.rows and reading.expected is None:
@@ -89,6 +93,9 @@ def choose_conversions(text: Text, survey: Survey, reading: ReadOptions) -> dict
         if role == "infer" and UNNAMED.fullmatch(name):
             if not survey.profiles.get(name):
                 continue  # what a delimiter at the end of each line leaves
+            if name == "_c0" and "_c1" not in names:
+                log.info("The first column has no name, as pandas' index has none, so it is left out.")
+                continue
             log.warning("A column without a name is read as %r; data.exclude leaves it out.", name)
         try:
             conversions[name] = reading.conversion(name, role, survey.profiles.get(name, {}))

@@ -53,12 +53,6 @@ def _dialects(sniffer: Sniffer, files: Sequence[File], reading: ReadOptions) -> 
                 continue
         if dialect := find_dialect(sniffer.read(file), file.path, options, known, optional):
             first_path, first = next(iter(dialects.items()), (file.path, dialect))
-            names = aligned(
-                dialect.names,
-                file.path,
-                first.names,
-                first_path,
-                reading.can_do_without if reading.allows_change else None,
-            )
+            names = aligned(dialect.names, file.path, first.names, first_path, reading.can_do_without)
             dialects[file.path] = previous = replace(dialect, names=names)
     return dialects

@@ -117,17 +117,17 @@ def check_distinct(names: Sequence[str], path: str) -> None:
 
 
 def aligned(
-    names: Sequence[str], path: str, first: Sequence[str], first_path: str, spare: Callable[[str], bool] | None = None
+    names: Sequence[str], path: str, first: Sequence[str], first_path: str, spare: Callable[[str], bool]
 ) -> tuple[str, ...]:
     """One file's names as the first file spells them. Either may lack a column that is `spare`."""
     exact, by_key = set(first), {name_key(name): name for name in first}
     spelled = tuple(name if name in exact else by_key.get(name_key(name), name) for name in names)
-    found, wanted = (sorted(name for name in each if not (spare and spare(name))) for each in (spelled, first))
+    found, wanted = (sorted(name for name in each if not spare(name)) for each in (spelled, first))
     if found != wanted:
         raise UserError(
             f"{path} has other columns than {first_path}: it lacks [{listing(sorted(exact - set(spelled)))}] "
             f"and adds [{listing(sorted(set(spelled) - exact))}]. Give all files the same columns, "
-            f"{'list those in data.exclude, ' if spare else ''}or choose files with a glob."
+            "list those in data.exclude, or choose files with a glob."
         )
     return spelled
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.readers.text.survey import Profile
-from gbdtlr_spark.values.columns import Column, find_names, looks_like_id, name_key
+from gbdtlr_spark.values.columns import DURATION, Column, find_names, is_row_number, looks_like_id, name_key
 from gbdtlr_spark.values.dates import COMPACT_FORMATS
 from gbdtlr_spark.values.notation import Notation
-from gbdtlr_spark.values.shapes import Shape
+from gbdtlr_spark.values.shapes import DATES, NUMBERS, ORDERED_DATES, WHOLE_NUMBERS, Shape, has_codes, type_of_text
 
 if TYPE_CHECKING:
     from gbdtlr_spark.settings.config import Config
@@ -22,10 +22,6 @@ log = logging.getLogger(__name__)
 
 Role = Literal["text", "id", "label", "infer", "number", "boolean", "timestamp"]
 
-_WHOLE = {Shape.BIT, Shape.WHOLE}
-_NUMBERS = _WHOLE | {Shape.POINTED, Shape.DECIMAL, Shape.PADDED, Shape.LONG}
-_ORDERED = {Shape.DAY_FIRST, Shape.MONTH_FIRST, Shape.EITHER_FIRST}
-_DATES = _ORDERED | {Shape.DATE, Shape.CLOCK}
 _BOOLEANS = {Shape.BOOLEAN, Shape.ANSWER, Shape.BIT}
 _STRAY_SHARE = 0.1
 _AS_CATEGORY = " If the column is a category, list it in data.categorical."
@@ -47,6 +43,9 @@ class ReadOptions:
     expected: Sequence[Column] | None = None
     caches: ExitStack | None = None  # if given, parsed text is cached until this closes
     evolving: bool = False  # whether files may differ in their columns and types, as a log's do over time
+    # For rows that join a training table: its columns of text, and the order of day and month in its dates.
+    texts: Collection[str] = ()
+    date_orders: Mapping[str, str] = field(default_factory=dict)
 
     def notation(self, *, delimited: bool = False) -> Notation:
         """Only delimited text follows a country's way of writing numbers."""
@@ -66,9 +65,15 @@ class ReadOptions:
         """Files that differ are refused only where they would decide a new model's columns unawares."""
         return self.evolving or self.expected is not None
 
+    def is_timed(self, name: str) -> bool:
+        """Whether durations are read with their unit. A model that learned from Spark's integers gets those."""
+        timed = _keys(column.name for column in self.expected or () if column.time_format == DURATION)
+        return self.expected is None or name_key(name) in timed
+
     def can_do_without(self, name: str) -> bool:
         key = name_key(name)
-        return key not in self.known_keys() and (self.allows_change or key in _keys(self.config.data.exclude))
+        is_spare = is_row_number(name) or name == "_c0" or key in _keys(self.config.data.exclude)
+        return key not in self.known_keys() and (self.allows_change or is_spare)
 
     def roles(self, names: Sequence[str]) -> dict[str, Role]:
         data, expected = self.config.data, {column.name: column for column in self.expected or ()}
@@ -77,7 +82,7 @@ class ReadOptions:
             return set(find_names(filter(None, wanted), names, expected).values())
 
         label, excluded, categorical = named(data.label), named(*data.exclude), named(*data.categorical)
-        lists = named(*data.lists)
+        texts = named(*data.lists, *self.texts)
         numeric, times = named(data.weight_column, *data.numeric), named(data.time_column, self.config.window.column)
         columns = {name: expected[own] for own, name in find_names(expected, names, [*label, *excluded]).items()}
 
@@ -88,12 +93,12 @@ class ReadOptions:
             if column and column.kind == "category":
                 return "id" if is_listed or looks_like_id(name) else "text"
             if column and (column.kind == "number" or column.kind == "boolean" or column.kind == "timestamp"):
-                return "text" if column.time_format in COMPACT_FORMATS else column.kind
+                return "text" if column.time_format in (*COMPACT_FORMATS, DURATION) else column.kind
             if name in numeric:
                 return "number"
             if name in times and name not in categorical:
                 return "infer"
-            if self.expected is not None or name in excluded or name in lists:
+            if self.expected is not None or name in excluded or name in texts:
                 return "text"
             return "id" if is_listed else "infer"
 
@@ -104,50 +109,45 @@ class ReadOptions:
         if role == "text" or role == "id":
             return Conversion(role)
         if role == "label":
-            if shapes and shapes <= _WHOLE | {Shape.POINTED}:
+            if shapes and shapes <= WHOLE_NUMBERS | {Shape.POINTED}:
                 return Conversion("long")
             return Conversion("boolean" if shapes == {Shape.BOOLEAN} else "text")
         if role == "infer":
             return self._inferred(name, profile)
-        allowed = {"number": _NUMBERS | {Shape.BOOLEAN}, "boolean": _BOOLEANS, "timestamp": _DATES}[role]
+        allowed = {"number": NUMBERS | {Shape.BOOLEAN}, "boolean": _BOOLEANS, "timestamp": DATES}[role]
         if shapes - allowed:
             raise _stray(name, profile, allowed, f"it must hold {'date' if role == 'timestamp' else role}s")
         if role == "timestamp":
             return self._dates(name, profile)
-        return Conversion("boolean" if role == "boolean" else "long" if shapes <= _WHOLE else "double")
+        return Conversion("boolean" if role == "boolean" else "long" if shapes <= WHOLE_NUMBERS else "double")
 
     def _inferred(self, name: str, profile: Profile) -> Conversion:
         shapes = set(profile)
-        if not shapes:
-            return Conversion("id")
-        if looks_like_id(name) and not (Shape.DECIMAL in shapes and shapes <= _NUMBERS - {Shape.PADDED}):
-            signed = any(value.startswith("+") for seen in profile.values() for value in seen.values)
-            return Conversion("long" if shapes <= _WHOLE | {Shape.POINTED} and not signed else "id")
-        if shapes <= _WHOLE:
-            return Conversion("long")
-        if shapes == {Shape.BOOLEAN}:
-            return Conversion("boolean")
-        if shapes <= _DATES:
+        type = type_of_text(name, shapes)
+        if type == "date":
             return self._dates(name, profile)
-        has_codes = Shape.PADDED in shapes or (Shape.LONG in shapes and Shape.DECIMAL not in shapes)
-        if shapes <= _NUMBERS and not has_codes:
-            return Conversion("double")
-        if not has_codes and _nearly_all(profile, _NUMBERS | {Shape.FORMATTED}):
-            raise _stray(name, profile, _NUMBERS, "it seems to hold numbers", _AS_CATEGORY)
-        if _nearly_all(profile, _DATES):
-            raise _stray(name, profile, _DATES, "it seems to hold dates", _AS_CATEGORY)
-        if _count(profile, _NUMBERS) * 2 > _count(profile, shapes):
-            odd = shapes & {Shape.PADDED, Shape.LONG} or shapes - _NUMBERS
+        is_signed = any(value.startswith("+") for seen in profile.values() for value in seen.values)
+        if type == "long" and is_signed and looks_like_id(name):  # a telephone number
+            return Conversion("id")
+        if type != "text":
+            return Conversion(type)
+        if not has_codes(shapes) and _nearly_all(profile, NUMBERS | {Shape.FORMATTED}):
+            raise _stray(name, profile, NUMBERS, "it seems to hold numbers", _AS_CATEGORY)
+        if _nearly_all(profile, DATES):
+            raise _stray(name, profile, DATES, "it seems to hold dates", _AS_CATEGORY)
+        if _count(profile, NUMBERS) * 2 > _count(profile, shapes):
+            odd = shapes & {Shape.PADDED, Shape.LONG} or shapes - NUMBERS
             log.warning("Column %r is read as a category, as it holds %r.", name, profile[min(odd)].values[0])
         return Conversion("text")
 
     def _dates(self, name: str, profile: Profile) -> Conversion:
         kind: Literal["date", "timestamp"] = "timestamp" if Shape.CLOCK in profile else "date"
-        if not _ORDERED & set(profile):
+        if not ORDERED_DATES & set(profile):
             return Conversion(kind)
         proofs = {"day-first": profile.get(Shape.DAY_FIRST), "month-first": profile.get(Shape.MONTH_FIRST)}
         proven = {order: seen for order, seen in proofs.items() if seen}
         remembered = {name_key(column.name): column.time_format for column in self.expected or ()}
+        remembered |= {name_key(each): order for each, order in self.date_orders.items()}
         order = self.config.input.date_order or min(proven, default=None) or remembered.get(name_key(name))
         if order is None:
             seen = profile[Shape.EITHER_FIRST]
@@ -173,11 +173,11 @@ def _keys(names: Iterable[str | None]) -> set[str]:
     return {name_key(name) for name in names if name}
 
 
-def _count(profile: Profile, shapes: set[Shape]) -> int:
+def _count(profile: Profile, shapes: Set[Shape]) -> int:
     return sum(seen.count for shape, seen in profile.items() if shape in shapes and shape != Shape.CLOCK)
 
 
-def _nearly_all(profile: Profile, shapes: set[Shape]) -> bool:
+def _nearly_all(profile: Profile, shapes: Set[Shape]) -> bool:
     """Whether the other values are strays: rare, a single one, or two words among many values."""
     others = set(profile) - shapes
     usual, strays = (
@@ -187,11 +187,11 @@ def _nearly_all(profile: Profile, shapes: set[Shape]) -> bool:
     return rare or (strays <= 2 and usual > 10) or (_count(profile, others) == 1 and usual > 2)
 
 
-def _stray(name: str, profile: Profile, allowed: set[Shape], reason: str, way_out: str = "") -> UserError:
+def _stray(name: str, profile: Profile, allowed: Set[Shape], reason: str, way_out: str = "") -> UserError:
     strays = set(profile) - allowed
     shape = Shape.FORMATTED if Shape.FORMATTED in strays else min(strays)
     cure = "Correct the value, or add it to input.missing if it stands for a missing one."
-    if shape == Shape.FORMATTED and allowed >= _NUMBERS:
+    if shape == Shape.FORMATTED and allowed >= NUMBERS:
         cure = (
             'Set input.decimal ("," or ".") and input.thousands to the signs that this file uses (a model keeps '
             "those of its training), and write numbers without units or brackets."

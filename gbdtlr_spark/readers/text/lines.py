@@ -13,6 +13,7 @@ from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.readers.pieces import runs
 from gbdtlr_spark.readers.sources import Listing, path_of
 from gbdtlr_spark.readers.text.dialect import wrong_encoding
+from gbdtlr_spark.readers.text.long_lines import MAX_LINE_BYTES, line_too_long
 from gbdtlr_spark.spark.connect_files import is_connect
 from gbdtlr_spark.spark.frames import in_few_tasks
 
@@ -99,6 +100,8 @@ def _has_wide_units(encoding: str) -> bool:
 
 def _decoded(raw: pa.Array, encoding: str, path: str, first_number: int) -> pa.Array:
     wide = _has_wide_units(encoding)
+    if not wide and pc.max(pc.binary_length(raw)).as_py() > MAX_LINE_BYTES:
+        raise line_too_long(path)
     content = raw[0].as_py() if wide else joined(raw).to_pybytes()[:-1]
     try:
         text = content.decode(encoding)
