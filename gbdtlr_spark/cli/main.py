@@ -27,6 +27,7 @@ COMMANDS = [
     "explain",
     "export",
     "refresh",
+    "stream",
     "registry",
     "daily",
     "backtest",

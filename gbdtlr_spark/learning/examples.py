@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.model.labels import Labels
 from gbdtlr_spark.model.targets import LabelCounts, class_numbers, is_sound, read_labels, read_weights
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.values.columns import find_names, match_names
@@ -65,7 +66,8 @@ class Targets:
     weight: str | None
     time: str | None
     conversion_time: str | None
-    classes: Mapping[str, int]  # by `label_key`
+    classes: Labels
+    label_map: Mapping[str, str]
     notation: Notation
 
     @classmethod
@@ -84,8 +86,8 @@ class Targets:
         conversion_time = required("conversion_time_column") if model.learning.delay_ages else None
         if conversion_time and wanted:
             [time] = match_names([wanted], present, "the delays of conversions are counted from")
-        classes = model.labels.by_key(data.get("label_map", {}))
-        return cls(label, required("weight_column"), time, conversion_time, classes, model.converter.notation)
+        weight, label_map = required("weight_column"), data.get("label_map", {})
+        return cls(label, weight, time, conversion_time, model.labels, label_map, model.converter.notation)
 
     @property
     def names(self) -> list[str]:
@@ -95,16 +97,24 @@ class Targets:
         """Without the rows that weigh nothing. They may be learned only once `check` has passed the counts."""
         labels = read_labels(batch[self.label])
         weights = read_weights(batch, self.weight, self.notation)
-        numbers = class_numbers(labels, self.classes).astype(np.uint8)
+        numbers = class_numbers(labels, self.classes.by_key(self.label_map)).astype(np.uint8)
         examples = Examples(
             rows, numbers, weights, self._times(batch, self.time), self._times(batch, self.conversion_time)
         )
         return examples.where(is_sound(weights) & (weights > 0)), LabelCounts.of(labels, weights)
 
-    def check(self, counts: LabelCounts, model: Model) -> None:
-        counts.check(self.label, self.weight)
-        meanings = counts.meanings(model.settings["data"].get("label_map", {}))
-        model.labels.numbers_of(list(meanings.values()), self.label)
+    def check(self, counts: LabelCounts) -> None:
+        """Rows that all weigh nothing are no fault here: they are one batch of many."""
+        weighs_nothing = not any(total[2] for total in counts.totals.values())
+        if "" in counts.totals or counts.bad_weights or not weighs_nothing:
+            counts.check(self.label, self.weight)
+        self.classes.numbers_of(list(counts.meanings(self.label_map).values()), self.label)
+
+    def checked_times(self, batch: pa.RecordBatch) -> np.ndarray:
+        """The rows' times. Raises `UserError` if any of these columns has a value that cannot be learned from."""
+        self.check(LabelCounts.of(read_labels(batch[self.label]), read_weights(batch, self.weight, self.notation)))
+        self._times(batch, self.conversion_time)
+        return self._times(batch, self.time)
 
     def _times(self, batch: pa.RecordBatch, name: str | None) -> np.ndarray:
         if name is None:

@@ -145,7 +145,7 @@ class Learner:
             arrays[targets.weight] = _column(rows, targets.weight, "number", targets.notation)
         arrays[targets.label] = _column(rows, targets.label, "category", targets.notation)
         examples, counts = targets.examples(read, pa.RecordBatch.from_pydict(arrays))
-        targets.check(counts, model)
+        targets.check(counts)
         return examples
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from pydantic.fields import FieldInfo
 
 from gbdtlr_spark.errors import UserError, suggestion
-from gbdtlr_spark.settings.learning import Refresh
+from gbdtlr_spark.settings.learning import Refresh, Stream
 from gbdtlr_spark.settings.pipeline import Pipeline
 from gbdtlr_spark.settings.reading import Input, Window
 from gbdtlr_spark.settings.section import Section
@@ -29,6 +29,7 @@ class Config(Section):
     linear: Linear = Linear()
     sampling: Sampling = Sampling()
     refresh: Refresh = Refresh()
+    stream: Stream = Stream()
     pipeline: Pipeline = Pipeline()
     spark: dict[str, str | bool] = Field(
         {}, description="Spark properties; those given to spark-submit take precedence."
@@ -52,6 +53,7 @@ class Config(Section):
         left_out: dict[str, Any] = {
             "spark": True,
             "pipeline": True,
+            "stream": True,
             "output": True,
             "input": {"path", "validation"},
             "data": {"validation_column"},

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.learning.examples import Examples, Targets
+from gbdtlr_spark.learning.judging import Evidence
 from gbdtlr_spark.learning.plan import Plan, Survey
 from gbdtlr_spark.learning.steps import Step
 from gbdtlr_spark.learning.witnesses import RowHasher
@@ -102,13 +103,23 @@ class Lesson:
         return replace(examples, weights=examples.weights / rates).where(draws < rates)
 
     def tally(self, batch: Batch) -> Tally:
-        is_new = ~self.plan.is_seen(batch.examples)
-        new, margins = batch.examples.where(is_new), batch.margins[is_new]
-        weights = new.weights
-        if delays := self.plan.delays:
-            weights = delays.corrected(new.labels, weights, new.times, predictions(margins)[:, 0])
+        new, margins = _to_measure(self.plan, batch)
         class_weights = np.bincount(new.labels, new.weights, self.classes)
-        return Tally(len(new), class_weights, MetricsAccumulator.of(margins, new.labels, weights))
+        return Tally(len(new), class_weights, MetricsAccumulator.of(margins, new.labels, new.weights))
+
+
+def _to_measure(plan: Plan, batch: Batch) -> tuple[Examples, np.ndarray]:
+    """The new rows, weighted for any delays, and their margins."""
+    is_new = ~plan.is_seen(batch.examples)
+    new, margins = batch.examples.where(is_new), batch.margins[is_new]
+    if delays := plan.delays:
+        new = replace(new, weights=delays.corrected(new.labels, new.weights, new.times, predictions(margins)[:, 0]))
+    return new, margins
+
+
+def evidence_of(plan: Plan, gated: Model, batches: Iterable[Batch]) -> Iterator[Evidence]:
+    predictor = Predictor(gated)
+    return (Evidence.of(gated, predictor, *_to_measure(plan, batch)) for batch in batches)
 
 
 def blocks_of(lesson: Lesson, step: Step, layout: Layout, batches: Iterable[Batch]) -> Iterator[Block]:

@@ -1,12 +1,12 @@
 """Refreshing: the trees and the encoder stay, and the weights learn a table's rows by the one update."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import partial, reduce
 from operator import add, itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from gbdtlr_spark.errors import UserError, listing
 from gbdtlr_spark.learning.examples import Examples, Targets
@@ -28,6 +28,8 @@ from gbdtlr_spark.training.job import Job
 from gbdtlr_spark.training.new_rows import Batch, Lesson, Scan, Tally, blocks_of, is_marked, read_batches
 from gbdtlr_spark.training.objective import DistributedObjective, used_columns
 from gbdtlr_spark.values.columns import find_names
+
+T = TypeVar("T")
 
 LOCAL_VALUES = 10_000_000  # rows × ones in a row. Up to here, the driver is done before Spark has run a few jobs
 _FIXED_IN_TRAINING = (
@@ -129,7 +131,9 @@ class NewRows:
         scan = scanned.map(partial(map, itemgetter(0))).reduce(Scan.merge)
         if scan is None:
             raise NothingNew(table.no_rows or "The input has no rows. Check the path, and any filters.")
-        targets.check(scan.labels, model)
+        targets.check(scan.labels)
+        if not scan.survey.rows:
+            raise NothingNew(f"The weight column {targets.weight!r} is zero in every row. Give some rows a weight.")
 
         plan, batches = Plan.of(online.state, scan.survey, are_new), scanned.map(partial(map, itemgetter(1)))
         lesson = Lesson(plan, len(model.labels))
@@ -150,6 +154,17 @@ class NewRows:
             raise NothingNew(
                 f"The model has already learned these rows, and they would count twice. Give it only new rows. {cure}"
             )
+
+    def summed(
+        self, measure: Callable[[Model, Iterable[Batch]], Iterable[T]], model: Model, merge: Callable[[T, T], T]
+    ) -> T:
+        """What `measure` finds in the batches with the help of another model, merged."""
+        if self.local is not None:
+            return reduce(merge, measure(model, self.local))
+        with self.batches.broadcast(model) as shared:
+            merged = self.batches.map(lambda batches: measure(shared(), batches)).reduce(merge)
+        assert merged is not None
+        return merged
 
     def teach(self, online: OnlineModel, negative_rate: float = 1.0) -> int:
         """Returns the passes over the rows."""

@@ -39,6 +39,29 @@ _COORDINATES = {
             "org.apache.kafka:kafka-clients:4.4.0",
             "org.apache.commons:commons-pool2:2.12.1",
         ],
+        "broker": [  # Kafka's, beside the libraries that Spark has too
+            "org.apache.kafka:kafka_2.13:4.4.0",
+            *(
+                f"org.apache.kafka:kafka-{name}:4.4.0"
+                for name in (
+                    *("clients", "metadata", "raft", "server", "server-common", "storage", "storage-api", "tools-api"),
+                    *("coordinator-common", "group-coordinator", "group-coordinator-api"),
+                    *("share-coordinator", "transaction-coordinator"),
+                )
+            ),
+            "com.dynatrace.hash4j:hash4j:0.22.0",
+            "com.fasterxml.jackson.datatype:jackson-datatype-jdk8:2.21.7",
+            "com.github.ben-manes.caffeine:caffeine:3.2.0",
+            "com.google.re2j:re2j:1.8",
+            "com.typesafe.scala-logging:scala-logging_2.13:3.9.6",
+            "com.yammer.metrics:metrics-core:2.2.0",
+            "commons-validator:commons-validator:1.10.1",
+            "net.sf.jopt-simple:jopt-simple:5.0.4",
+            "net.sourceforge.argparse4j:argparse4j:0.7.0",
+            "org.bitbucket.b_c:jose4j:0.9.6",
+            "org.hdrhistogram:HdrHistogram:2.2.2",
+            "org.pcollections:pcollections:4.0.2",
+        ],
         "delta": [
             "io.delta:delta-spark_4.3_2.13:4.5.0",
             *(
