@@ -26,6 +26,12 @@ if TYPE_CHECKING:
     metavar="N",
     help="Test on the last N days; each costs one training. The default is half of the log, and at most 7.",
 )
+@click.option(
+    "--by",
+    type=click.Choice(["day", "hour"]),
+    default="day",
+    help="With `hour`, a fourth policy predicts each hour of the test days, and then learns it.",
+)
 @options.changes
 @options.overwrite
 def command(
@@ -52,7 +58,7 @@ def command(
         from gbdtlr_spark.workflows.backtest import PLOT, POLICIES, backtest
 
         results = backtest(spark, config, config.input.path, output, **choices)
-    click.echo(_table(results, POLICIES))
+    click.echo(_table(results, {policy: POLICIES[policy] for policy in results[0].normalized_entropy}))
     click.echo(f"\nPlot: {output.rstrip('/')}/{PLOT}")
 
 

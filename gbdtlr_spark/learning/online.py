@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gbdtlr_spark.learning.examples import Examples
-from gbdtlr_spark.learning.plan import Plan, Survey
+from gbdtlr_spark.learning.plan import ALL_NEW, Plan, Survey
 from gbdtlr_spark.learning.posterior import Posterior
 from gbdtlr_spark.learning.witnesses import RowHasher
 from gbdtlr_spark.linear.objective import INTERCEPT
@@ -28,7 +28,8 @@ class OnlineModel:
         self.stored, self.posterior = stored, Posterior(stored)
         self.trained = self.posterior.model  # it reads the training-only columns
         self.hasher = RowHasher(self.trained)
-        self.settings = settings = stored.settings.get("refresh", {})
+        settings = stored.settings.get("refresh", {})
+        self._skips_learned = settings.get("skip_learned", True)
         if "memory" in settings:
             self.posterior.rates[:] = -np.log(max(settings["memory"], 1e-300))
             stored = replace(stored, learning=replace(stored.learning, damping=LearningState.damping))
@@ -43,8 +44,9 @@ class OnlineModel:
         """By the weights as they are now, for rows that have their training-only columns."""
         return self.posterior.margins(self.trained.layout.matrix(rows))
 
-    def plan(self, examples: Examples, are_new: bool = False) -> Plan:
-        return Plan.of(self.state, Survey.of(examples, self.state, self.hasher), are_new)
+    def plan(self, examples: Examples) -> Plan:
+        seen_until = None if self._skips_learned else ALL_NEW
+        return Plan.of(self.state, Survey.of(examples, self.state, self.hasher), seen_until)
 
     def learn(self, examples: Examples, plan: Plan, rows: int) -> int:
         """Learn what `plan.to_learn` gave, in this process. `rows` of them are new. Returns the passes."""

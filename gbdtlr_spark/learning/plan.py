@@ -11,6 +11,8 @@ from gbdtlr_spark.learning.witnesses import RowHasher, Sightings
 from gbdtlr_spark.linear.loss import predictions
 from gbdtlr_spark.model.learning_state import LearningState
 
+ALL_NEW = -np.inf
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -50,9 +52,10 @@ class Plan:
     seen_until: float  # rows up to this time have been learned
 
     @classmethod
-    def of(cls, state: LearningState, survey: Survey, are_new: bool = False) -> "Plan":
-        """With `are_new`, the caller knows that none of the rows has been learned."""
-        seen_until = -np.inf if are_new else survey.sightings.seen_until(state, survey.first, survey.last)
+    def of(cls, state: LearningState, survey: Survey, seen_until: float | None = None) -> "Plan":
+        """A caller that knows which rows have been learned gives `seen_until`, which may be `ALL_NEW`."""
+        if seen_until is None:
+            seen_until = survey.sightings.seen_until(state, survey.first, survey.last)
         return cls(state, survey, seen_until)
 
     @property

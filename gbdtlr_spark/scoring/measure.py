@@ -22,6 +22,7 @@ from gbdtlr_spark.model.targets import LabelCounts, class_numbers, is_sound
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.readers.table import Batches, Table
 from gbdtlr_spark.readers.targets import TargetColumns, named_column
+from gbdtlr_spark.scoring.late import LateLabels
 from gbdtlr_spark.scoring.logged import LoggedScorer, labels_in
 from gbdtlr_spark.scoring.segments import MAX_SEGMENTS, Segmenter, find_segmenters
 from gbdtlr_spark.scoring.transform import BatchScorer
@@ -110,6 +111,7 @@ class _Scan:
     segmenters: list[Segmenter]
     group: str | None
     with_intervals: bool
+    late: LateLabels | None
 
     def sums(self, batches: Batches) -> Iterator[Sums]:
         return (self._summed(batch)[0] for batch in batches)
@@ -131,6 +133,8 @@ class _Scan:
         texts, weights = self.targets.read(batch)
         counts, labels = LabelCounts.of(texts, weights), np.maximum(class_numbers(texts, self.classes), 0)
         weights, groups = np.where(is_sound(weights), weights, 0.0), self._groups(batch)
+        if self.late:
+            weights = self.late.weights(batch, labels, weights, margins)
         # Not by a hash of the row, which would put identical rows in one fold as if they were one observation.
         folds = np.random.default_rng(crc32(margins[0].tobytes())).integers(FOLDS, size=len(batch))
         folds = np.where(groups == MISSING_KEY, folds, folds_of(groups))
@@ -221,8 +225,10 @@ def measure(
     with user_errors():
         labels = models[0].labels if models else labels_in(table, targets, config)
         segmenters = find_segmenters(table, by, models[0].columns if models else (), config, notation)
+        late = LateLabels.find(table, models, data.conversion_time_column)
+        names += [late.time] if late else []
         batches = table.batches([*names, *targets.names, *(each.column for each in segmenters), *filter(None, [group])])
-        scan = _Scan(scorers, targets, labels.by_key(data.label_map), segmenters, group or None, with_intervals)
+        scan = _Scan(scorers, targets, labels.by_key(data.label_map), segmenters, group or None, with_intervals, late)
         if group and ranks:
             count = min(max(batches.count, batches.cores), _MOST_SHUFFLE_PARTITIONS)
             shuffled = batches.map(partial(scan.pieces, count)).shuffle(count)

@@ -79,7 +79,7 @@ class Learner:
         if not len(examples):
             return self
         with self._lock:
-            plan = online.plan(examples, are_new=not online.settings.get("skip_learned", True))
+            plan = online.plan(examples)
             new = len(examples) - int(plan.is_seen(examples).sum())
             if new < len(examples):
                 log.warning("%d of these %d rows have been learned already.", len(examples) - new, len(examples))

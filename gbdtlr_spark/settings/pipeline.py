@@ -31,6 +31,9 @@ class Guards(Section):
     max_missing_rise: float = Field(
         0.2, ge=0, le=1, description="The largest allowed increase in a column's fraction of missing values."
     )
+    broken_columns: bool = Field(
+        True, description="Whether to refuse a day on which a column that matters is stuck, or has left its range."
+    )
 
 
 class Score(Section):
@@ -38,6 +41,9 @@ class Score(Section):
 
     keep: Names | None = Field(None, description="The only input columns to write with the scores; if unset, all.")
     reasons: int = Field(0, ge=0, description="How many of each row's strongest reasons to write.")
+    adverse: bool = Field(
+        False, description="Whether the reasons are only those that raise the probability, each with its value."
+    )
     threshold: Annotated[float, Field(ge=0, le=1)] | Literal["f1"] | None = Field(
         None, description="Predict the positive class above this probability; `f1` takes the best in validation."
     )

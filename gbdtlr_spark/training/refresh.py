@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from gbdtlr_spark.errors import UserError, listing
 from gbdtlr_spark.learning.examples import Examples, Targets
 from gbdtlr_spark.learning.online import OnlineModel
-from gbdtlr_spark.learning.plan import Plan
+from gbdtlr_spark.learning.plan import ALL_NEW, Plan
 from gbdtlr_spark.learning.record import continued_run
 from gbdtlr_spark.model.drift import drift_of, report_drift
 from gbdtlr_spark.model.training_only import as_trained
@@ -69,8 +69,13 @@ class Refreshed:
         return model_files(self.model, run, render_refresh(run))
 
 
-def refresh_model(table: Table, old: Model, config: Config, validation: Table | None = None) -> Refreshed:
-    """The metrics are the old model's on the new rows, or with `validation`, both models' on its rows."""
+def refresh_model(
+    table: Table, old: Model, config: Config, validation: Table | None = None, seen_until: float | None = None
+) -> Refreshed:
+    """The metrics are the old model's on the new rows, or with `validation`, both models' on its rows.
+
+    A caller that knows which rows have been learned gives `seen_until`, as to `Plan.of`.
+    """
     check_settings(old, config)
     settings = config.updated({"refresh.skip_learned": True}).remembered()  # that one is for this input alone
     online = OnlineModel(replace(old, settings=settings))
@@ -79,8 +84,11 @@ def refresh_model(table: Table, old: Model, config: Config, validation: Table | 
         table, validation = (table.where(name, partial(is_marked, name, wanted)) for wanted in (False, True))
     with Job() as job:
         with job.stage("scan", "reading the rows"):
-            new = NewRows.read(table, online, job.caches, are_new=not config.refresh.skip_learned)
-            new.refuse_if_learned()
+            if seen_until is None and not config.refresh.skip_learned:
+                seen_until = ALL_NEW
+            new = NewRows.read(table, online, job.caches, seen_until)
+            if seen_until is None or not new.tally.rows:
+                new.refuse_if_learned()
             report_drift(drift_of(online.trained, new.scan.drift))
         with job.stage("linear", f"learning {new.tally.rows:,} new rows"):
             passes = new.teach(online, config.sampling.negative_rate)
@@ -106,7 +114,7 @@ def refresh_model(table: Table, old: Model, config: Config, validation: Table | 
 
 
 def _metrics(table: Table, model: Model, caches: ExitStack) -> dict[str, Any]:
-    return NewRows.read(table, OnlineModel(model), caches, are_new=True).tally.sums.metrics()
+    return NewRows.read(table, OnlineModel(model), caches, ALL_NEW).tally.sums.metrics()
 
 
 @dataclass(frozen=True)
@@ -120,7 +128,7 @@ class NewRows:
     local: list[Batch] | None  # the same batches, if they are few enough for the driver
 
     @classmethod
-    def read(cls, table: Table, online: OnlineModel, caches: ExitStack, are_new: bool = False) -> "NewRows":
+    def read(cls, table: Table, online: OnlineModel, caches: ExitStack, seen_until: float | None) -> "NewRows":
         model = replace(online.trained, learning=online.state)
         targets = Targets.find(model, table.columns)
         window = model.settings.get("window", {}).get("column")
@@ -135,7 +143,7 @@ class NewRows:
         if not scan.survey.rows:
             raise NothingNew(f"The weight column {targets.weight!r} is zero in every row. Give some rows a weight.")
 
-        plan, batches = Plan.of(online.state, scan.survey, are_new), scanned.map(partial(map, itemgetter(1)))
+        plan, batches = Plan.of(online.state, scan.survey, seen_until), scanned.map(partial(map, itemgetter(1)))
         lesson = Lesson(plan, len(model.labels))
         if scan.survey.rows * model.layout.ones_per_row + scan.items <= LOCAL_VALUES:
             collected = batches.collect()

@@ -13,6 +13,7 @@ from gbdtlr_spark.model.training_only import as_trained
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.readers import Table, read_table
 from gbdtlr_spark.readers.window import after_day
+from gbdtlr_spark.report.provenance import without_secrets
 from gbdtlr_spark.spark.files import open_output
 from gbdtlr_spark.storage.model_folder import last_learned_day, model_id, model_writer, read_run
 from gbdtlr_spark.training.refresh import check_settings, refresh_model
@@ -44,7 +45,7 @@ def refresh(
         table, path = _new_days(spark, reading, learned, source, run_date, caches), old.config.input.validation
         validation = reading.read(spark, path, None, caches) if path else None
         refreshed = refresh_model(table, old.stored, old.config, validation)
-    run = refreshed.run(parent, model_id(old.folder), run_date)
+    run = refreshed.run(parent, model_id(old.folder), run_date) | {"input": without_secrets(source)}
     writer.write(refreshed.files(run))
     return run
 

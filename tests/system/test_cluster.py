@@ -103,7 +103,7 @@ def test_a_driver_killed_in_each_stage_leaves_a_whole_model_and_the_rerun_finish
         if stage != "promote" or registry.current().name == first:
             assert (registry.current().name, probabilities.tolist()) == (first, served.tolist())
         else:  # the kill came too late to stop it
-            assert registry.current().last_day == day(2)
+            assert registry.current().last_day == day(3)
         if stage == "promote":
             promoting = registry.current().name
             approval = tmp_path / "registry" / "runs" / str(day(3)) / "approved.json"
@@ -114,4 +114,4 @@ def test_a_driver_killed_in_each_stage_leaves_a_whole_model_and_the_rerun_finish
     assert "trees:" not in printed and registry.current().name.endswith(
         approved[:10]
     )  # the approved model, not a new one
-    assert [(each.status, each.last_day) for each in registry.versions()] == [("previous", day(1)), ("current", day(2))]
+    assert [(each.status, each.last_day) for each in registry.versions()] == [("previous", day(2)), ("current", day(3))]

@@ -91,7 +91,7 @@ class Registry:
         history = History.read(self.folder)
         for event in reversed(history.events):
             last_day = last_day_of(event.version) or date.min
-            could_be = event.action is Action.PASSED and 0 < (day - last_day).days <= within_days
+            could_be = event.action is Action.PASSED and 0 <= (day - last_day).days <= within_days
             evidence = history.details(event).get("evidence", {}) if could_be else {}
             if evidence.get("gate_day", evidence.get("date")) == day.isoformat():
                 return event.version

@@ -5,11 +5,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from gbdtlr_spark.model.stability import NO_DISTRIBUTIONS, broken_columns
 from gbdtlr_spark.model.training_only import as_trained
+from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.readers import Table, read_table
-from gbdtlr_spark.readers.health import Health, health_by_day
+from gbdtlr_spark.readers.health import Health, day_column, health_by_day
 from gbdtlr_spark.readers.window import on_days
+from gbdtlr_spark.scoring.monitor import counts_by_day
+from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.storage.registry import Version
 from gbdtlr_spark.values.notation import Notation
 from gbdtlr_spark.workflows.daily.guards import guard_failures, usual_day
@@ -57,7 +61,11 @@ class Days:
         on_record = current.evidence.get("usual_day") if current else None
         usual = Health(**on_record) if on_record else usual_day(health.values())
         watched = without_unused(usual, served.stored) if usual and served else usual
-        failures = {day: guard_failures(health.get(day), watched, run.config.pipeline.guards) for day in span}
+        guards = run.config.pipeline.guards
+        failures = {day: guard_failures(health.get(day), watched, guards, run.has_final_labels) for day in span}
+        if served and guards.broken_columns:
+            for day, broken in _broken_by_day(table, as_trained(served.model), run.config).items():
+                failures[day] = failures[day] or broken
         return cls(run, gate_day, for_training, table, health, failures, usual)
 
     @property
@@ -84,3 +92,13 @@ class Days:
     def on(self, days: Sequence[date]) -> Table:
         config = self.run.config
         return on_days(self.table, str(config.window.column), days, Notation.of(config.input.model_dump()))
+
+
+def _broken_by_day(table: Table, model: Model, config: Config) -> dict[date, list[str]]:
+    if not model.distributions:
+        log.warning("%s So no broken column will be noticed until new trees are grown.", NO_DISTRIBUTIONS)
+    counts = counts_by_day(table, model, day_column(table, config))
+    return {
+        day: [f"{reason} (pipeline.guards.broken_columns)" for reason in broken_columns(model, own)]
+        for day, own in counts.items()
+    }

@@ -32,17 +32,18 @@ def _medians(shares: Sequence[Mapping[str, float]], absent: float | None = 0.0) 
     return {name: median(x for each in shares if (x := each.get(name, absent)) is not None) for name in names}
 
 
-def guard_failures(day: Health | None, usual: Health | None, guards: Guards) -> list[str]:
-    """The reasons to distrust a day's rows."""
+def guard_failures(day: Health | None, usual: Health | None, guards: Guards, are_final: bool = True) -> list[str]:
+    """The reasons to distrust a day's rows. Unless the labels `are_final`, a young day rightly has few positives."""
     if day is None:
         return ["there are no rows"]
     if day.unlabelled:
         return [f"{day.unlabelled:,} of the {day.rows:,} rows have no label"]
-    if len(day.label_shares) == 1:
+    if are_final and len(day.label_shares) == 1:
         return [f"every label is {listing(day.label_shares)}, as if the feed of labels had stalled"]
     if usual is None:
         return []
-    return [*_volume(day, usual, guards), *_rates(day, usual, guards), *_missing(day, usual, guards)]
+    rates = _rates(day, usual, guards) if are_final else ()
+    return [*_volume(day, usual, guards), *rates, *_missing(day, usual, guards)]
 
 
 def late_labels(day: Health, usual: Health | None) -> Iterable[str]:

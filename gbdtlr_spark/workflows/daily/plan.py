@@ -11,7 +11,7 @@ from gbdtlr_spark.storage.registry import Version
 @dataclass(frozen=True)
 class Plan:
     method: Literal["retrain", "refresh"]
-    days: list[date]  # the days to learn from, if the guards pass them
+    days: list[date]  # to learn before the gate, if the guards pass them. Without any, `base` is the candidate
     base: str | None = None  # the version to refresh
 
 
@@ -22,9 +22,9 @@ def plans_for(day: date, current: Version | None, config: Config) -> list[Plan]:
     if current is None or current.last_day is None:  # a refresh might count rows twice
         return [retrain]
     refresh = Plan("refresh", [each for each in window if each > current.last_day], current.name)
-    if not refresh.days:
+    if current.last_day >= day:
         return []
-    trees_age = (window[-1] - (current.trees_day or date.min)).days
+    trees_age = (day - (current.trees_day or date.min)).days
     return [retrain, refresh] if trees_age >= config.pipeline.retrain_days else [refresh]
 
 

@@ -8,11 +8,13 @@ from gbdtlr_spark.storage.format import json_bytes
 from gbdtlr_spark.storage.model_folder import is_model, model_id
 from gbdtlr_spark.workflows.daily.run import Run
 
+APPROVED = "refresh"  # the folder of the candidate that has passed, once it has learned the gate's day too
+
 _APPROVAL = "approved.json"
 
 
-def approve(run: Run, method: str, evidence: dict[str, Any]) -> None:
-    approval = {"model": model_id(run.folder / method), "evidence": evidence}
+def approve(run: Run, evidence: dict[str, Any]) -> None:
+    approval = {"model": model_id(run.folder / APPROVED), "evidence": evidence}
     run.folder.write(_APPROVAL, json_bytes(approval))
 
 
@@ -24,8 +26,8 @@ def promote_approved(run: Run) -> dict[str, Any] | None:
     if _APPROVAL not in run.folder.names():
         return None
     approval = json.loads(run.folder.read(_APPROVAL))
-    evidence, current = approval["evidence"], run.registry.current()
-    candidate = run.folder / evidence["method"]
+    evidence, current = approval["evidence"], run.registry.gated()
+    candidate = run.folder / APPROVED
     stands = (
         evidence["replaces"] == (current and current.name)
         and is_model(candidate)
@@ -34,6 +36,8 @@ def promote_approved(run: Run) -> dict[str, Any] | None:
     if stands:
         log.info("promote: copying the candidate into the registry")
         run.registry.admit(candidate, evidence)
-        run.folder.delete(evidence["method"])
+        run.folder.delete(APPROVED)
+        if current:  # a first model's candidate stays: no version has yet to see the day, so it scores that day
+            run.folder.delete(evidence["method"])
     run.folder.delete(_APPROVAL)
     return {key: value for key, value in evidence.items() if key != "data"} if stands else None

@@ -48,6 +48,11 @@ class Run:
         """The latest day whose labels should be complete."""
         return self.day - timedelta(self.config.pipeline.label_delay_days)
 
+    @property
+    def has_final_labels(self) -> bool:
+        """Otherwise the models allow for conversions still to come, and a day's labels are meant to change."""
+        return self.config.data.conversion_time_column is None
+
     def opened(self, model: Folder) -> Opened:
         return Opened.at(self.spark, str(model), self.changes())
 

@@ -25,8 +25,9 @@ def before_arrival(health: Mapping[date, Health], known: Sequence[Column]) -> di
 
 
 def without_unused(usual: Health, model: Model) -> Health:
-    """A column that the model does not read may go missing."""
-    unused = find_names(as_trained(model).converter.unused, list(usual.missing_shares)).values()
+    """A column that the model does not read may go missing, and so may the times of conversions yet to come."""
+    late = filter(None, [parse_config(model.settings).data.conversion_time_column])
+    unused = find_names([*as_trained(model).converter.unused, *late], list(usual.missing_shares)).values()
     return replace(usual, missing_shares={n: share for n, share in usual.missing_shares.items() if n not in unused})
 
 

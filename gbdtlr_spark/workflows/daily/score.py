@@ -1,4 +1,4 @@
-"""`gbdtlr daily score`: one date's rows, scored by the current version."""
+"""`gbdtlr daily score`: one date's rows, scored by the latest version that has not learned them."""
 
 from datetime import date
 from typing import Any
@@ -8,6 +8,7 @@ from pyspark.sql import SparkSession
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.settings.config import Config
+from gbdtlr_spark.storage.model_folder import is_model
 from gbdtlr_spark.storage.registry import resolve_model
 from gbdtlr_spark.workflows.daily.run import Run
 from gbdtlr_spark.workflows.score import score
@@ -23,10 +24,13 @@ def score_day(spark: SparkSession, config: Config, day: date, *, attempt: str | 
         raise UserError("There is nowhere to write scores. Set pipeline.scores to a folder.")
     resolve_model(run.registry.folder)  # refuses a registry that serves nothing
     version = run.registry.served_before(day)
-    if version is None:
+    if version:
+        model = str(run.registry.model_folder(version))
+    elif (version := run.registry.admitted_on(day, within_days=0)) and is_model(run.folder / "retrain"):
+        model = str(run.folder / "retrain")  # the first version, as it was before it learned the day
+    else:
         log.warning("Every served version has learned from %s, so no scores are written for it.", day)
         return run.record("score", attempt, {"current": None, "rows": 0, "output": None})
-    model = str(run.registry.model_folder(version))
     source, output = config.pipeline.score_input or run.source, f"{config.pipeline.scores.rstrip('/')}/{day}"
     choices = config.pipeline.score.model_dump(exclude_defaults=True)
     changes = run.changes() | {"window.days": 1}

@@ -21,6 +21,7 @@ from gbdtlr_spark.workflows.daily.promotion import approve, promote_approved
 from gbdtlr_spark.workflows.daily.restatements import fingerprint, last_before, restated_days
 from gbdtlr_spark.workflows.daily.run import Run
 from gbdtlr_spark.workflows.daily.schema import rules_broken
+from gbdtlr_spark.workflows.inputs import Opened
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def update(spark: SparkSession, config: Config, day: date, *, attempt: str | Non
         decision = _decide(run, caches)
     for reason in decision.reasons:
         (log.info if decision.outcome == "unchanged" else log.warning)("%s", reason)
-    current = run.registry.current()
+    current = run.registry.gated()
     last_day = current.last_day if current else None
     stale = last_day is None or (run.labelled_day - last_day).days > config.pipeline.max_age_days
     return run.record("update", attempt, asdict(decision) | {"current": current and current.name, "stale": stale})
@@ -47,8 +48,8 @@ def update(spark: SparkSession, config: Config, day: date, *, attempt: str | Non
 def _decide(run: Run, caches: ExitStack) -> Decision:
     if evidence := promote_approved(run):
         return Decision("promoted", [], evidence)
-    current = run.registry.current()
-    if current and current.last_day and current.last_day >= run.labelled_day:
+    current = run.registry.gated()
+    if current and current.last_day and current.last_day > run.labelled_day:
         return _nothing_newer(run, current)
 
     served = run.opened(run.registry.model_folder(current.name)) if current else None
@@ -70,9 +71,15 @@ def _decide(run: Run, caches: ExitStack) -> Decision:
         plans = plans if served else plans_for(days.gate_day, None, run.config)
         if _retrains(plans) and not days.for_training:
             days = read(days.gate_day, for_training=True)
-        decision = _try(plans, Candidates(days, served), current)
+        decision = _try(plans, Candidates(days, served, served and _rival(run, days.gate_day)), current)
     counts = {day.isoformat(): rows for day, rows in pending.items()}
     return replace(decision, reasons=[*notes, *noticed, *decision.reasons], pending=counts)
+
+
+def _rival(run: Run, gate_day: date) -> Opened | None:
+    """The model to beat, which must not have seen the gate's rows."""
+    name = run.registry.served_before(gate_day)
+    return run.opened(run.registry.model_folder(name)) if name else None
 
 
 def _nothing_newer(run: Run, current: Version) -> Decision:
@@ -85,9 +92,10 @@ def _retrains(plans: list[Plan]) -> bool:
 
 def _plan(run: Run, days: Days, current: Version | None) -> tuple[Decision | None, list[Plan], list[str]]:
     """A decision that needs no candidate; or else the candidates to try, and the restated days that call for them."""
-    if current and current.last_day and current.last_day >= days.gate_day:
+    if current and current.last_day and current.last_day > days.gate_day:
         return _nothing_newer(run, current), [], []
-    sound = {day: days.health[day] for day in days.window if not days.failures[day]}
+    settled = [*days.window, days.gate_day] if run.has_final_labels else []
+    sound = {day: days.health[day] for day in settled if not days.failures[day]}
     made = run.registry.admitted_on(days.gate_day, within_days=run.config.window.days)
     if made and not restated_days(run.registry.lineage(made), sound):  # also if it has since been rolled back
         return Decision("unchanged", [f"{days.gate_day} has already made version {made}."]), [], []
@@ -108,16 +116,17 @@ def _plan(run: Run, days: Days, current: Version | None) -> tuple[Decision | Non
 def _try(plans: list[Plan], candidates: Candidates, current: Version | None) -> Decision:
     days, run, gate = candidates.days, candidates.days.run, candidates.days.run.config.pipeline.gate
     reasons = [f"Left out {day}: {failure}." for day in plans[0].days for failure in days.failures[day]]
-    for day in (day for day in [*plans[0].days, days.gate_day] if not days.failures[day]):
+    for day in (day for day in [*plans[0].days, days.gate_day] if run.has_final_labels and not days.failures[day]):
         reasons += [f"On {day}, {doubt}." for doubt in late_labels(days.health[day], days.usual)]
 
     evidence = None
     for plan in plans:
         sound = [day for day in plan.days if not days.failures[day]]
-        if not sound or (current and current.last_day and sound[-1] < current.last_day):
-            reasons.append(f"There is no sound new day before {days.gate_day} to {plan.method} on.")
+        if not (sound or plan.base):
+            reasons.append(f"There is no sound day before {days.gate_day} to retrain on.")
             continue
-        measured = candidates.measure(candidates.make(replace(plan, days=sound)))
+        candidate = candidates.make(replace(plan, days=sound))
+        measured = candidates.measure(candidate)
         evidence = {
             "date": run.day.isoformat(),
             "gate_day": days.gate_day.isoformat(),
@@ -128,11 +137,12 @@ def _try(plans: list[Plan], candidates: Candidates, current: Version | None) -> 
         }
         metrics, to_beat = measured["metrics"], measured["replaced_metrics"]
         if lost := gate_failures(metrics, to_beat, gate, measured["differences"]):
-            reasons += [f"The candidate {run.folder / plan.method} failed: {failure}." for failure in lost]
+            reasons += [f"The candidate {candidate} failed: {failure}." for failure in lost]
             if blames_the_day(metrics, to_beat, gate):
                 reasons.append(f"The current model fails on {days.gate_day} too, so suspect that day's data first.")
             continue
-        approve(run, plan.method, evidence | _for_later_runs(days, plan, sound))
+        candidates.finish(replace(plan, days=sound), candidate)
+        approve(run, evidence | _for_later_runs(days, [*plan.days, days.gate_day]))
         if promoted := promote_approved(run):
             return Decision("promoted", reasons, promoted)
         reasons.append("The current version changed during the run. Run the date again.")
@@ -140,8 +150,8 @@ def _try(plans: list[Plan], candidates: Candidates, current: Version | None) -> 
     return Decision("rejected", reasons, evidence)
 
 
-def _for_later_runs(days: Days, plan: Plan, learned: list[date]) -> dict[str, Any]:
+def _for_later_runs(days: Days, covered: list[date]) -> dict[str, Any]:
     """What they hold their days against: a usual day, and each day as this version found it."""
-    covered, usual = [day for day in plan.days if day <= learned[-1]], days.next_usual
-    data = {day.isoformat(): fingerprint(days.health[day]) if day in learned else None for day in covered}
+    usual = days.next_usual
+    data = {day.isoformat(): None if days.failures[day] else fingerprint(days.health[day]) for day in covered}
     return {"usual_day": usual and asdict(usual), "data": data}

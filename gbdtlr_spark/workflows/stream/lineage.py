@@ -16,6 +16,7 @@ from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.learning.examples import Targets
 from gbdtlr_spark.learning.judging import Guard, excess_after, is_worse
 from gbdtlr_spark.learning.online import OnlineModel
+from gbdtlr_spark.learning.plan import ALL_NEW
 from gbdtlr_spark.learning.record import continued_run
 from gbdtlr_spark.model.stability import NO_DISTRIBUTIONS
 from gbdtlr_spark.model.training_only import as_trained
@@ -73,6 +74,7 @@ class Lineage:
             self.status = replace(self.status, source=source, progress={})
         self._model = replace(stored, settings=self.config.remembered())
         self._metrics: dict[str, Any] | None = None  # of the last delivery, while it is not published
+        self.unread = 0  # deliveries, since this start
         self._published_at = -float("inf")
 
     @property
@@ -86,7 +88,7 @@ class Lineage:
         return Request(list(dict.fromkeys(names)), ReadOptions(self.config, model.converter.needed), self._since())
 
     def _since(self) -> float:
-        """No row arrives before its event, give or take a time zone. Numbers that are no such times rule out nothing."""
+        """No row arrives before its event, give or take a time zone. Other numbers than seconds rule out nothing."""
         until = self._gated.learning.learned_until
         since = (self._last_day() + 1) * _DAY if until is None else until - _DAY
         return since if since < time.time() - (0 if until is None else _DAY) else 0.0
@@ -104,6 +106,7 @@ class Lineage:
             except UserError as problem:
                 log.warning("Cannot learn from %s: %s", delivery.place, problem)
                 self._set_aside(delivery, [json.dumps({"reason": str(problem), "input": delivery.place})])
+                self.unread += 1
                 return
         if sifted.bad:
             path = self._set_aside(delivery, sifted.lines)
@@ -116,7 +119,7 @@ class Lineage:
         online = OnlineModel(self._model)
         table, sifted = self._sifted(delivery.read(caches), caches)
         try:  # without a time, only its witnesses can show the rows that the gated version has learned
-            new = NewRows.read(table, online, caches, are_new=online.state.time_column is not None)
+            new = NewRows.read(table, online, caches, ALL_NEW if online.state.time_column else None)
         except NothingNew:
             return sifted
         sifted.seen += new.plan.survey.rows - new.tally.rows

@@ -50,7 +50,7 @@ def stream(
             break
     status, current = lineage.status, registry.current()
     counts = {"rows": status.rows, "skipped": status.skipped, "set_aside": status.set_aside}
-    return {"base": status.base, "current": current and current.name, **counts}
+    return {"base": status.base, "current": current and current.name, **counts, "unread": lineage.unread}
 
 
 def _registry(spark: SparkSession, path: str) -> Registry:

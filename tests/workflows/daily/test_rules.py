@@ -83,12 +83,12 @@ def test_the_gate_passes_a_tie_and_what_is_within_the_tolerance():
 @pytest.mark.parametrize(
     ("last_day", "trees_day", "expected"),
     [
-        (day(18), day(13), {"refresh": [19]}),
-        (day(16), day(13), {"refresh": [17, 18, 19]}),
-        (day(18), day(12), {"retrain": range(13, 20), "refresh": [19]}),
+        (day(19), day(14), {"refresh": []}),
+        (day(16), day(14), {"refresh": [17, 18, 19]}),
+        (day(18), day(13), {"retrain": range(13, 20), "refresh": [19]}),
         (day(18), None, {"retrain": range(13, 20), "refresh": [19]}),
         (None, None, {"retrain": range(13, 20)}),
-        (day(19), day(0), {}),
+        (day(20), day(0), {}),
         (day(25), day(25), {}),
     ],
 )

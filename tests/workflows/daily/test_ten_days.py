@@ -1,7 +1,5 @@
 """Ten days of ordinary trouble upstream, beside the same ten days without it."""
 
-from datetime import timedelta
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -81,7 +79,7 @@ def test_the_loop_never_stops_and_ends_as_well_as_an_undisturbed_one(spark, tmp_
 
     loop.write(6, changed_rows(6) | {"price": true_rows(6)["price"].round(2)})
     loop.write(7, changed_rows(7))
-    assert loop.run(7)["evidence"]["days"] == [str(day(5)), str(day(6))]
+    assert loop.run(7)["evidence"]["days"] == [str(day(6))]
     loop.write(6, changed_rows(6))
     loop.write(8, changed_rows(8))
     restated = loop.run(8)
@@ -100,5 +98,5 @@ def test_the_loop_never_stops_and_ends_as_well_as_an_undisturbed_one(spark, tmp_
     loop.write(9, changed_rows(9))
     last = loop.run(11, **{"pipeline.label_delay_days": 2})
     assert (last["evidence"]["method"], last["evidence"]["gate_day"], last["stale"]) == ("retrain", str(day(9)), False)
-    assert loop.registry.current().last_day == day(9) - timedelta(1)
+    assert loop.registry.current().last_day == day(9)
     assert loop.scorer.columns == ["ad_id", "device", "price"]

@@ -41,12 +41,13 @@ def registry(config, tmp_path):
     return Registry(LocalFolder(tmp_path / "registry"))
 
 
-def test_the_first_run_trains_on_sound_days_before_the_gate(started, registry):
+def test_the_first_run_trains_on_sound_days_before_the_gate_and_then_learns_its_day(started, registry):
     record = started[1]
     assert (record["outcome"], record["stale"]) == ("promoted", False)
     assert registry.names() == [record["current"]]
     run = read_run(registry.model_folder(record["current"]))
-    assert (run["days"], run["rows"]) == ([str(day(0)), str(day(2))], 6000)
+    assert (run["days"], run["rows"]) == ([str(day(0)), str(day(2)), str(day(3))], 9000)
+    assert record["evidence"]["days"] == run["days"][:-1]
     assert record["evidence"]["metrics"]["rows"] == 3000
     assert any(f"Left out {day(1)}: every label is '0'" in reason for reason in record["reasons"])
 
@@ -69,9 +70,9 @@ def test_a_bad_day_is_rejected_and_on_record(spark, started, config, registry, n
 def test_a_refresh_catches_up_around_a_stalled_day_and_stays_rolled_back(spark, started, config, registry):
     first, record = started[1]["current"], update(spark, config, day(6))
     evidence, current = record["evidence"], registry.current()
-    assert (evidence["method"], evidence["days"]) == ("refresh", [str(day(3)), str(day(4))])
+    assert (evidence["method"], evidence["days"]) == ("refresh", [str(day(4))])
     assert evidence["metrics"]["normalized_entropy"] < evidence["replaced_metrics"]["normalized_entropy"]
-    assert (current.parent, current.last_day, current.trees_day) == (first, day(4), day(2))
+    assert (current.parent, current.last_day, current.trees_day) == (first, day(6), day(3))
 
     registry.roll_back()
     again = update(spark, config, day(6))
@@ -110,7 +111,7 @@ def test_a_rerun_finishes_a_promotion_without_fitting_again(spark, started, conf
     assert registry.current().name == started[1]["current"]
 
     record = update(spark, config.updated({"input.path": "/no/rows/are/needed"}), day(4))
-    assert (record["outcome"], registry.current().last_day) == ("promoted", day(3))
+    assert (record["outcome"], registry.current().last_day) == ("promoted", day(4))
     assert (registry.folder / "versions").names() == registry.names()
 
 
