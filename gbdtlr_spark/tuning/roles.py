@@ -16,7 +16,7 @@ from gbdtlr_spark.values.converter import Converter, convert
 from gbdtlr_spark.values.dates import COMPACT_FORMATS, EPOCH_UNITS, compact_seconds
 from gbdtlr_spark.values.durations import DURATION_TEXT
 from gbdtlr_spark.values.keys import NORMALIZATION, text_keys
-from gbdtlr_spark.values.list_text import LIST_TEXT, lists_of_text
+from gbdtlr_spark.values.list_text import LIST_TEXT, WEIGHTS_TEXT, lists_of_text
 from gbdtlr_spark.values.nested import holds_items, split_items
 from gbdtlr_spark.values.notation import NUMBER, Notation
 from gbdtlr_spark.values.shapes import NUMBERS, ORDERED_DATES, Shape, shapes_of, type_of_text
@@ -29,7 +29,6 @@ _CLOCK_WORDS = {"time", "hour", "hr", "minute", "ts", "timestamp", "datetime", "
 _PLAUSIBLE = {"epoch": (6e8, 2.2e9), "digits": (-2.3e9, 3.2e9)}  # in seconds: 1989 to 2039, and 1897 to 2071
 _MANY_VALUES = 100
 _DATE_ORDERS = {Shape.DAY_FIRST: "day-first", Shape.MONTH_FIRST: "month-first"}
-_PRINTED_LIST = r"""^\[|^[({]['")}]"""  # `(1, 2)` may be a place or a range
 
 
 def choose_converter(values: Mapping[str, pa.Array], orders: Mapping[str, str], config: Config) -> Converter:
@@ -127,7 +126,7 @@ def _of_text(name: str, array: pa.Array, notation: Notation, is_time: bool) -> C
     if not len(text):
         return Column(name, "category")
     first = text[:_MANY_VALUES]
-    if matches(first, _PRINTED_LIST).all() and matches(text, rf"{LIST_TEXT}|^\[.*\s\.\.\.\s").all():
+    if _are_lists(first) and _are_lists(text):  # any that cannot be read is then refused
         return _of_lists(name, lists_of_text(text.cast(pa.string()), name, None))
     if matches(first, DURATION_TEXT).any() and matches(text, f"{DURATION_TEXT}|^NaT$").all() and not _is_id(name):
         return Column(name, "number", time_format=DURATION)
@@ -147,11 +146,17 @@ def _of_text(name: str, array: pa.Array, notation: Notation, is_time: bool) -> C
     return Column(name, "category")
 
 
+def _are_lists(text: pa.Array) -> bool:
+    """Nearly all, counting those that numpy has cut short. `(1, 2)` may be a place or a range, so it does not count."""
+    lists = matches(text, rf"{LIST_TEXT}|^\[.*\s\.\.\.\s") & matches(text, r"""^\[|^[({]['")}]""")
+    return bool((lists | matches(text, WEIGHTS_TEXT)).mean() > 0.9)
+
+
 def _of_lists(name: str, array: pa.Array) -> Column:
     """Lists of one length are a vector if they hold fractions, flags, or too few different numbers to be ids."""
     lengths, items, weights = split_items(array)
-    sizes = np.unique(lengths[array.is_valid().to_numpy(zero_copy_only=False)])
-    if len(sizes) != 1 or not sizes[0] or weights is not None:
+    sizes = np.unique(lengths[lengths > 0])
+    if len(sizes) != 1 or weights is not None:
         return Column(name, "list")
     size, coded = int(sizes[0]), dictionary_encoded(items)
     values = coded.dictionary.cast(pa.string())
@@ -159,7 +164,8 @@ def _of_lists(name: str, array: pa.Array) -> Column:
         return Column(name, "list")
     in_order = np.sort(coded.indices.fill_null(-1).to_numpy().reshape(-1, size))
     repeating = (np.diff(in_order) == 0).any(axis=1).mean()
-    is_counts = size > 1 and (len(values) <= 2 or (repeating > 0.5 and len(values) <= 3 * size))
+    is_full = size > 1 and len(in_order) == len(array) - array.null_count
+    is_counts = is_full and (len(values) <= 2 or (repeating > 0.5 and len(values) <= 3 * size))
     return Column(name, "vector", size) if is_counts or matches(values, "[.]").any() else Column(name, "list")
 
 

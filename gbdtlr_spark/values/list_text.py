@@ -25,6 +25,8 @@ _ENTRY, _PAIR = rf"{_ITEM}\s*:\s*{_ITEM}\s*", rf"\({_ITEM}, {_ITEM}\)"
 
 LIST_TEXT = rf"(?s)^(?:\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}})$"
 _MAP_TEXT = rf"(?s)^(?:\{{\s*{_ENTRY}(?:,\s*{_ENTRY})*\}}|\[{_PAIR}(?:, {_PAIR})*\])$"
+_WEIGHT = rf"(?:{_QUOTED})\s*:\s*{NUMBER}\s*"
+WEIGHTS_TEXT = rf"(?s)^(?:\{{\s*{_WEIGHT}(?:,\s*{_WEIGHT})*\}}|\[(?:\({_ITEM}, {NUMBER}\)(?:, )?)+\])$"
 
 _JSON_ITEM = r' *(?:"[^"\\\x00-\x1f]*"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?) *'
 _PLAIN_JSON = rf"^\[(?:{_JSON_ITEM}(?:,{_JSON_ITEM})*)?\]$"

@@ -52,6 +52,8 @@ def role(name, values, **settings):
         ("embedding", [str(np.array([0.5, 1e-9]))], "vector", None),
         ("last_three", [[1, 2, 3], [3, 4, 5]], "list", None),
         ("tags", ["['a' 'b']", """["Men's"]""", "[]"], "list", None),
+        ("interests", ["{'a': 0.5}", '{"b": 2}', "[('a', 1.0), ('c', 2.0)]", "{}"], "list", None),
+        ("user", ["{'city': 'Oslo'}"], "category", None),
         ("author", ["[deleted]", "[removed]"], "category", None),
     ],
 )

@@ -3,10 +3,12 @@
 import json
 import os
 import sys
+from datetime import time, timedelta
 from unittest import mock
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyspark.ml.classification import GBTClassifier
@@ -22,7 +24,8 @@ from gbdtlr_spark import (
     LeafEncoder,
     Scorer,
 )
-from gbdtlr_spark.readers import read_table
+from gbdtlr_spark.readers import Table, read_table
+from gbdtlr_spark.readers.pieces import PIECE
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.spark.files import encrypts_parquet, hadoop_setting, open_output
 from scripts.platforms.jars import SPARK_JARS
@@ -140,3 +143,22 @@ def test_text_whose_rows_span_lines_in_partition_folders(spark, folder):
         (folder / "text" / f"shop={shop}" / "rows.csv").write_bytes('y;note\r\n1;"é\r\nb"\r\n0;c\r\n'.encode("cp1252"))
     table = read_table(spark, str(folder / "text"), Config().updated({"input.encoding": "cp1252"}))
     assert sorted(table.frame.collect()) == [(0, "c", "a"), (0, "c", "b c"), (1, "é\nb", "a"), (1, "é\nb", "b c")]
+
+
+def test_parquet_files_keep_their_units_and_their_order(spark, folder):
+    (folder / "waits").mkdir()
+    for day, unit in ((2, "s"), (10, "ms")):
+        waits = pa.array([timedelta(seconds=day * 10_000 + n) for n in range(10_000)], pa.duration(unit))
+        pq.write_table(pa.table({"wait": waits, "opens": [time(9)] * 10_000}), folder / "waits" / f"day{day}")
+    spark.conf.set("spark.sql.files.maxPartitionBytes", "20000")  # so that a footer is in one of several splits
+    try:
+        table = read_table(spark, str(folder / "waits"), Config())
+    finally:
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    rows = pa.Table.from_batches(table.batches(["wait"], in_pieces=True).collect()).sort_by(PIECE)
+    assert [each.total_seconds() for each in rows["wait"].to_pylist()] == [
+        *range(20_000, 30_000),
+        *range(100_000, 110_000),
+    ]
+    numbers = Table.of(spark.range(50, numPartitions=3)).batches(["id"], in_pieces=True).collect()
+    assert pa.Table.from_batches(numbers[::-1]).sort_by(PIECE)["id"].to_pylist() == list(range(50))
