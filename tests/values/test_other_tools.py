@@ -1,5 +1,6 @@
 """Values as pandas, numpy, polars and Spark write them keep their meaning."""
 
+import json
 from dataclasses import replace
 from datetime import datetime, time, timedelta
 from uuid import UUID
@@ -84,7 +85,7 @@ def test_odd_free_text_is_a_value_like_any_other():
             [str(number) for number in range(100, 130)],
             [lambda each: str(np.array(each, int)), lambda each: str(tuple(each))],
         ),
-        (["back\\slash", "é\u00a0e", 'it\'s "so"'], [str, pd.io.json.ujson_dumps]),
+        (["back\\slash", "é\u00a0e", 'it\'s "so"'], [str, json.dumps]),
     ],
 )
 def test_printed_lists_give_their_items(items, printed):
