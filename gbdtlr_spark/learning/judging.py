@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.labelled import Labelled
 from gbdtlr_spark.linear.loss import class_probabilities
 from gbdtlr_spark.metrics.accumulator import COARSE, MetricsAccumulator
 from gbdtlr_spark.model.predictor import Predictor
@@ -21,7 +21,7 @@ _ALLOWANCE = 0.001  # of the loss
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Findings:
     """Sums over rows that have not been learned yet, which add up with `+`."""
 
     groups: GroupCounts
@@ -30,7 +30,7 @@ class Evidence:
     gated: MetricsAccumulator
 
     @classmethod
-    def of(cls, gated: Model, predictor: Predictor, examples: Examples, margins: np.ndarray) -> "Evidence":
+    def of(cls, gated: Model, predictor: Predictor, examples: Labelled, margins: np.ndarray) -> "Findings":
         """`margins` are the stream's model's."""
         return cls(
             GroupCounts.of(gated, examples.rows) if gated.distributions else GroupCounts(np.zeros(0), len(examples)),
@@ -39,8 +39,8 @@ class Evidence:
             MetricsAccumulator.of(predictor.margins(examples.rows), examples.labels, examples.weights, COARSE),
         )
 
-    def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(
+    def __add__(self, other: "Findings") -> "Findings":
+        return Findings(
             self.groups + other.groups,
             self.observed + other.observed,
             self.expected + other.expected,
@@ -57,10 +57,10 @@ class Guard:
     def __init__(self, gated: Model, auc: float | None) -> None:
         """`auc` is the gated model's own, on record."""
         self._gated, self._auc = gated, auc or 0.5
-        self._gathered: Evidence | None = None  # small batches, until they are enough
+        self._gathered: Findings | None = None  # small batches, until they are enough
         self._verdict: list[str] = []
 
-    def objections(self, batch: Evidence) -> list[str]:
+    def objections(self, batch: Findings) -> list[str]:
         rows = batch.groups.rows
         self._gathered = batch if self._gathered is None or rows >= ENOUGH_ROWS else self._gathered + batch
         if self._gathered.groups.rows >= ENOUGH_ROWS:
@@ -68,16 +68,16 @@ class Guard:
         is_sound_alone = _FEW_ROWS <= rows < ENOUGH_ROWS and not any(self._faults(batch))
         return [] if is_sound_alone else self._verdict
 
-    def _faults(self, evidence: Evidence) -> Iterator[str]:
-        yield from broken_columns(self._gated, evidence.groups)
+    def _faults(self, findings: Findings) -> Iterator[str]:
+        yield from broken_columns(self._gated, findings.groups)
         for label, observed, expected in zip(
-            self._gated.labels.texts, evidence.observed, evidence.expected, strict=True
+            self._gated.labels.texts, findings.observed, findings.expected, strict=True
         ):
             if expected >= _FEWEST_EXPECTED and observed < _STALLED_SHARE * expected:
                 yield f"{observed:,.0f} labels are {label!r}, where {expected:,.0f} were expected"
-        if (auc := evidence.gated.metrics()["auc"]) is not None:
-            positives = evidence.gated.positives or 1
-            error = np.sqrt((1 / positives + 1 / max(evidence.groups.rows - positives, 1)) / 12)
+        if (auc := findings.gated.metrics()["auc"]) is not None:
+            positives = findings.gated.positives or 1
+            error = np.sqrt((1 / positives + 1 / max(findings.groups.rows - positives, 1)) / 12)
             if auc + _STANDARD_ERRORS * error < 0.5 + _RANKING_KEPT * (self._auc - 0.5):
                 yield f"the gated model's AUC is {auc:.3f}, against {self._auc:.3f}, as if the labels were mixed up"
 

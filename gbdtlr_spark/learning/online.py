@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.labelled import Labelled
 from gbdtlr_spark.learning.plan import ALL_NEW, Plan, Survey
 from gbdtlr_spark.learning.posterior import Posterior
 from gbdtlr_spark.learning.witnesses import RowHasher
@@ -44,11 +44,11 @@ class OnlineModel:
         """By the weights as they are now, for rows that have their training-only columns."""
         return self.posterior.margins(self.trained.layout.matrix(rows))
 
-    def plan(self, examples: Examples) -> Plan:
+    def plan(self, examples: Labelled) -> Plan:
         seen_until = None if self._skips_learned else ALL_NEW
         return Plan.of(self.state, Survey.of(examples, self.state, self.hasher), seen_until)
 
-    def learn(self, examples: Examples, plan: Plan, rows: int) -> int:
+    def learn(self, examples: Labelled, plan: Plan, rows: int) -> int:
         """Learn what `plan.to_learn` gave, in this process. `rows` of them are new. Returns the passes."""
         passes = 0
         for step in plan.steps(rows):

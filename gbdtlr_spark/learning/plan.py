@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gbdtlr_spark.learning.delays import Delays
-from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.labelled import Labelled
 from gbdtlr_spark.learning.steps import Step, steps_for
 from gbdtlr_spark.learning.witnesses import RowHasher, Sightings
 from gbdtlr_spark.linear.loss import predictions
@@ -25,7 +25,7 @@ class Survey:
     sightings: Sightings
 
     @classmethod
-    def of(cls, examples: Examples, state: LearningState, hasher: RowHasher) -> "Survey":
+    def of(cls, examples: Labelled, state: LearningState, hasher: RowHasher) -> "Survey":
         times = examples.times
         return cls(
             len(examples),
@@ -64,10 +64,10 @@ class Plan:
         delays, survey = Delays.of(self.state), self.survey
         return delays and replace(delays, cutoff=float(np.nanmax([delays.cutoff, survey.last, survey.last_conversion])))
 
-    def is_seen(self, examples: Examples) -> np.ndarray:
+    def is_seen(self, examples: Labelled) -> np.ndarray:
         return np.nan_to_num(examples.times, nan=np.inf) <= self.seen_until
 
-    def to_learn(self, examples: Examples, margins: np.ndarray | None) -> Examples:
+    def to_learn(self, examples: Labelled, margins: np.ndarray | None) -> Labelled:
         """The new rows. With delays, which need `margins`, also what has come of the others since they were learned."""
         is_seen, before, now = self.is_seen(examples), Delays.of(self.state), self.delays
         if before is None or now is None or margins is None:

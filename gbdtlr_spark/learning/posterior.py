@@ -129,7 +129,7 @@ class Posterior:
         precision[:dense] += (self._prior.overlap - 1) * evidence[:dense]
         fit = _Fit(objective, table.means.take(slots, axis=0))
         means, hessian = fit.solved(precision, self.model.regularization.l1)
-        if ordering := getattr(self.model, "ordering", None):
+        if ordering := self.model.ordering:
             means[:dense] = ordering.projected(means[:dense])
 
         self._rows += rows

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.labelled import Labelled
 from gbdtlr_spark.learning.posterior import DENSE_RATE, HASHED_RATE, INTERCEPT_RATE, Posterior
 from gbdtlr_spark.learning.steps import LENGTHS, steps_for
 from gbdtlr_spark.linear.loss import loss_and_gradient
@@ -25,7 +25,7 @@ _DAMPINGS = (0.001, 0.01, 0.1, 1.0)
 _STANDARD_ERRORS = 1.0  # by which a faster rate must win. Forgetting for no reason costs on every later row
 
 
-def with_rates(model: Model, held: Examples) -> LearningState:
+def with_rates(model: Model, held: Labelled) -> LearningState:
     """The model's state, with its rates and their damping. `held` is an even sample of one period's rows, in order."""
     state = model.learning
     every = -(-len(held) * model.layout.ones_per_row // _MOST_VALUES)
@@ -63,7 +63,7 @@ def _fastest_that_pays(replay: "_Replay", trials: np.ndarray) -> int:
 
 @dataclass(frozen=True)
 class _Step:
-    examples: Examples
+    examples: Labelled
     matrix: OneHotMatrix
     periods: float
 
@@ -75,7 +75,7 @@ class _Step:
 class _Replay:
     """The rows in batches of one length. Rows of one time share a batch, as none of them could precede another."""
 
-    def __init__(self, start: Posterior, held: Examples, length: float) -> None:
+    def __init__(self, start: Posterior, held: Labelled, length: float) -> None:
         self._start = start
         self._losses: dict[tuple[float, ...], np.ndarray] = {}
         self._batches: list[list[_Step]] = []

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gbdtlr_spark.learning.delays import Delays
-from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.labelled import Labelled
 from gbdtlr_spark.learning.rates import with_rates
 from gbdtlr_spark.learning.witnesses import RowHasher, Sightings
 from gbdtlr_spark.model.learning_state import LearningState
@@ -36,7 +36,7 @@ def starting_state(
     if not len(labels):
         return state
     nothing = np.full(len(labels), np.nan)
-    held = Examples(rows, labels, weights, nothing if times is None else times, nothing)
+    held = Labelled(rows, labels, weights, nothing if times is None else times, nothing)
     sightings = Sightings.of(state, RowHasher(replace(model, learning=state))(held), held.times)
     state = sightings.remembered(state, is_training=True) if were_learned else state
     state = replace(state, period_rows=float(held_rows), period_time=None if times is None else _duration(times))

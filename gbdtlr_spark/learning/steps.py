@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.labelled import Labelled
 from gbdtlr_spark.model.learning_state import LearningState
 
 LENGTHS = (0.01, 0.04, 0.16)  # in periods: the batches in which training replays its held-out rows
@@ -22,7 +22,7 @@ class Step:
     end: float
     periods: float  # of drift, since the step before
 
-    def of(self, examples: Examples) -> Examples:
+    def of(self, examples: Labelled) -> Labelled:
         times = np.nan_to_num(examples.times, nan=np.inf)
         return examples.where((times > self.start) & (times <= self.end))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gbdtlr_spark.learning.examples import Examples
+from gbdtlr_spark.learning.labelled import Labelled
 from gbdtlr_spark.model.learning_state import LearningState
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.values.row_hash import scrambled
@@ -32,8 +32,8 @@ class RowHasher:
         is_read += [True, self._has_weights]
         self._factors = (scrambled(np.arange(len(is_read), dtype=np.uint64)) | np.uint64(1)) * np.array(is_read)
 
-    def __call__(self, examples: Examples) -> np.ndarray:
-        own = np.array([examples.times, examples.weights])
+    def __call__(self, examples: Labelled) -> np.ndarray:
+        own = np.array([examples.times, examples.weights.astype(np.float32)])
         bits = np.concatenate([_bits(examples.rows.numbers), examples.rows.keys, _bits(own)])
         hashes = scrambled(np.einsum("i,ij->j", self._factors, bits)) >> np.uint64(8)
         return hashes | (examples.labels.astype(np.uint64) << _CLASS_SHIFT) if self._has_final_labels else hashes

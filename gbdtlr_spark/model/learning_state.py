@@ -10,7 +10,7 @@ import numpy as np
 class LearningState:
     """Each field is an array or a JSON value, and its default is what a model of an older format gets.
 
-    Times are in the units of the time column, as `read_order` gives them.
+    Times are in the units of the time column, as `TimeReader` gives them.
     """
 
     time_column: str | None = None  # the input column that put the training rows in order, if a time did

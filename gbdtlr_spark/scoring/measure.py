@@ -226,7 +226,7 @@ def measure(
         labels = models[0].labels if models else labels_in(table, targets, config)
         segmenters = find_segmenters(table, by, models[0].columns if models else (), config, notation)
         late = LateLabels.find(table, models, data.conversion_time_column)
-        names += [late.time] if late else []
+        names += [late.time.name] if late else []
         batches = table.batches([*names, *targets.names, *(each.column for each in segmenters), *filter(None, [group])])
         scan = _Scan(scorers, targets, labels.by_key(data.label_map), segmenters, group or None, with_intervals, late)
         if group and ranks:

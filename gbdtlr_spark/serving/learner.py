@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import lru_cache
 from threading import Lock
 from typing import Any
@@ -11,8 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.learning.examples import Examples, Targets
+from gbdtlr_spark.learning.labelled import Labelled, Targets
 from gbdtlr_spark.learning.online import OnlineModel
 from gbdtlr_spark.learning.record import continued_run
 from gbdtlr_spark.linear.loss import class_probabilities
@@ -21,12 +19,11 @@ from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.serving.loading import StoredModel, find_model, folder_at
 from gbdtlr_spark.serving.reader import RowReader
-from gbdtlr_spark.serving.sources import as_rows, names_of
+from gbdtlr_spark.serving.sources import ColumnFinder, as_rows, names_of
 from gbdtlr_spark.storage.format import model_from_files
 from gbdtlr_spark.storage.model_folder import RUN, id_of_files, is_model, model_files, model_id, model_writer
-from gbdtlr_spark.values.columns import Column, Kind
+from gbdtlr_spark.values.columns import Column
 from gbdtlr_spark.values.converter import Converter
-from gbdtlr_spark.values.notation import Notation
 from gbdtlr_spark.values.rows import Rows
 
 
@@ -134,31 +131,27 @@ class Learner:
             self._drift.refuse_respelt(read, texts)
         return read
 
-    def _examples(self, rows: Any) -> Examples:
+    def _examples(self, rows: Any) -> Labelled:
         read, model = self._read(self._learning, rows), self._online.trained
         if not len(read):
-            return Examples(read, *np.zeros((4, 0)))
+            return Labelled(read, *np.zeros((4, 0)))
         targets = Targets.find(model, names_of(rows))
-        times = filter(None, [targets.time, targets.conversion_time])
-        arrays = {name: _numbers_or_times(rows, name, targets.notation) for name in times}
-        if targets.weight:
-            arrays[targets.weight] = _column(rows, targets.weight, "number", targets.notation)
-        arrays[targets.label] = _column(rows, targets.label, "category", targets.notation)
-        examples, counts = targets.examples(read, pa.RecordBatch.from_pydict(arrays))
+        columns = _finder(tuple(targets.names)).columns(rows)
+        examples, counts = targets.examples(read, pa.record_batch(list(map(_as_array, columns)), targets.names))
         targets.check(counts)
         return examples
 
 
-def _numbers_or_times(rows: Any, name: str, notation: Notation) -> pa.Array:
-    with suppress(UserError):
-        return _column(rows, name, "number", notation)
-    return _column(rows, name, "timestamp", notation)
-
-
-def _column(rows: Any, name: str, kind: Kind, notation: Notation) -> pa.Array:
-    return _reader(name, kind, notation).converted(rows)[0]
-
-
 @lru_cache(maxsize=64)
-def _reader(name: str, kind: Kind, notation: Notation) -> RowReader:
-    return RowReader(Converter((Column(name, kind),), notation))
+def _finder(names: tuple[str, ...]) -> ColumnFinder:
+    return ColumnFinder(Converter(tuple(Column(name, "category") for name in names)))
+
+
+def _as_array(values: Any) -> pa.Array:
+    """Values of mixed types become text, which every reader of labels, weights and times accepts."""
+    if isinstance(values, pa.ChunkedArray):
+        return values.combine_chunks()
+    try:
+        return values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):
+        return pa.array([None if each is None else str(each) for each in values])

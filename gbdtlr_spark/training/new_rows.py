@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.learning.examples import Examples, Targets
-from gbdtlr_spark.learning.judging import Evidence
+from gbdtlr_spark.holdout.marks import read_marks
+from gbdtlr_spark.learning.judging import Findings
+from gbdtlr_spark.learning.labelled import Labelled, Targets
 from gbdtlr_spark.learning.plan import Plan, Survey
 from gbdtlr_spark.learning.steps import Step
 from gbdtlr_spark.learning.witnesses import RowHasher
@@ -25,8 +25,8 @@ from gbdtlr_spark.values.converter import read_days
 
 
 @dataclass(frozen=True)
-class Batch:
-    examples: Examples
+class Scored:
+    examples: Labelled
     margins: np.ndarray  # the old model's
 
 
@@ -51,14 +51,12 @@ class Scan:
 
 
 def is_marked(name: str, wanted: bool, marks: pa.Array) -> np.ndarray:
-    if marks.type != pa.bool_() or marks.null_count:
-        raise UserError(f"The validation indicator {name!r} must be true or false in every row.")
-    return marks.to_numpy(zero_copy_only=False) == wanted
+    return read_marks(marks, name) == wanted
 
 
 def read_batches(
     shared: Callable[[], Model], targets: Targets, day: str | None, batches: Batches
-) -> Iterator[tuple[Scan, Batch]]:
+) -> Iterator[tuple[Scan, Scored]]:
     model = shared()
     converter, predictor, drift, hasher = model.converter, Predictor(model), DriftCounter(model), RowHasher(model)
     for batch in batches:
@@ -73,7 +71,7 @@ def read_batches(
             frozenset(np.unique(days[~np.isnan(days)]).astype(int).tolist()),
             sum(len(items.keys) for items in rows.lists),
         )
-        yield scan, Batch(examples, predictor.margins(examples.rows))
+        yield scan, Scored(examples, predictor.margins(examples.rows))
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ class Lesson:
     classes: int
     negative_rate: float = 1.0
 
-    def to_learn(self, batch: Batch) -> Examples:
+    def to_learn(self, batch: Scored) -> Labelled:
         examples = self.plan.to_learn(batch.examples, batch.margins)
         if self.negative_rate == 1:
             return examples
@@ -102,13 +100,13 @@ class Lesson:
         draws = np.random.default_rng(len(examples)).random(len(examples))  # a task that is run again draws the same
         return replace(examples, weights=examples.weights / rates).where(draws < rates)
 
-    def tally(self, batch: Batch) -> Tally:
+    def tally(self, batch: Scored) -> Tally:
         new, margins = _to_measure(self.plan, batch)
         class_weights = np.bincount(new.labels, new.weights, self.classes)
         return Tally(len(new), class_weights, MetricsAccumulator.of(margins, new.labels, new.weights))
 
 
-def _to_measure(plan: Plan, batch: Batch) -> tuple[Examples, np.ndarray]:
+def _to_measure(plan: Plan, batch: Scored) -> tuple[Labelled, np.ndarray]:
     """The new rows, weighted for any delays, and their margins."""
     is_new = ~plan.is_seen(batch.examples)
     new, margins = batch.examples.where(is_new), batch.margins[is_new]
@@ -117,12 +115,12 @@ def _to_measure(plan: Plan, batch: Batch) -> tuple[Examples, np.ndarray]:
     return new, margins
 
 
-def evidence_of(plan: Plan, gated: Model, batches: Iterable[Batch]) -> Iterator[Evidence]:
+def findings_of(plan: Plan, gated: Model, batches: Iterable[Scored]) -> Iterator[Findings]:
     predictor = Predictor(gated)
-    return (Evidence.of(gated, predictor, *_to_measure(plan, batch)) for batch in batches)
+    return (Findings.of(gated, predictor, *_to_measure(plan, batch)) for batch in batches)
 
 
-def blocks_of(lesson: Lesson, step: Step, layout: Layout, batches: Iterable[Batch]) -> Iterator[Block]:
+def blocks_of(lesson: Lesson, step: Step, layout: Layout, batches: Iterable[Scored]) -> Iterator[Block]:
     size = BLOCK_ENTRIES // layout.ones_per_row + 1
     for batch in batches:
         examples = step.of(lesson.to_learn(batch))

@@ -9,7 +9,7 @@ from operator import add, itemgetter
 from typing import Any, TypeVar
 
 from gbdtlr_spark.errors import UserError, listing
-from gbdtlr_spark.learning.examples import Examples, Targets
+from gbdtlr_spark.learning.labelled import Labelled, Targets
 from gbdtlr_spark.learning.online import OnlineModel
 from gbdtlr_spark.learning.plan import ALL_NEW, Plan
 from gbdtlr_spark.learning.record import continued_run
@@ -25,7 +25,7 @@ from gbdtlr_spark.settings.config import Config, described_keys, parse_config
 from gbdtlr_spark.spark.partitions import Partitions
 from gbdtlr_spark.storage.model_folder import model_files
 from gbdtlr_spark.training.job import Job
-from gbdtlr_spark.training.new_rows import Batch, Lesson, Scan, Tally, blocks_of, is_marked, read_batches
+from gbdtlr_spark.training.new_rows import Lesson, Scan, Scored, Tally, blocks_of, is_marked, read_batches
 from gbdtlr_spark.training.objective import DistributedObjective, used_columns
 from gbdtlr_spark.values.columns import find_names
 
@@ -121,11 +121,11 @@ def _metrics(table: Table, model: Model, caches: ExitStack) -> dict[str, Any]:
 class NewRows:
     """A table that has been read, checked and measured by the model that is about to learn it."""
 
-    batches: Partitions[Batch]
+    batches: Partitions[Scored]
     scan: Scan
     plan: Plan
     tally: Tally
-    local: list[Batch] | None  # the same batches, if they are few enough for the driver
+    local: list[Scored] | None  # the same batches, if they are few enough for the driver
 
     @classmethod
     def read(cls, table: Table, online: OnlineModel, caches: ExitStack, seen_until: float | None) -> "NewRows":
@@ -164,7 +164,7 @@ class NewRows:
             )
 
     def summed(
-        self, measure: Callable[[Model, Iterable[Batch]], Iterable[T]], model: Model, merge: Callable[[T, T], T]
+        self, measure: Callable[[Model, Iterable[Scored]], Iterable[T]], model: Model, merge: Callable[[T, T], T]
     ) -> T:
         """What `measure` finds in the batches with the help of another model, merged."""
         if self.local is not None:
@@ -178,7 +178,7 @@ class NewRows:
         """Returns the passes over the rows."""
         layout, lesson = online.trained.layout, Lesson(self.plan, len(online.trained.labels), negative_rate)
         if self.local is not None:
-            examples = Examples.joined([lesson.to_learn(batch) for batch in self.local])
+            examples = Labelled.joined([lesson.to_learn(batch) for batch in self.local])
             return online.learn(examples, self.plan, self.tally.rows)
         passes = 0
         for step in self.plan.steps(self.tally.rows):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.learning.examples import Targets
+from gbdtlr_spark.learning.labelled import Targets
 from gbdtlr_spark.readers.table import Batches
 from gbdtlr_spark.readers.text.records_apart import as_written
 from gbdtlr_spark.values.converter import Converter, read_days

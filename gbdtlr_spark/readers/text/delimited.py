@@ -19,7 +19,7 @@ from gbdtlr_spark.values.columns import name_key
 
 def read_delimited(spark: SparkSession, source: str, listing: Listing, reading: ReadOptions) -> Table:
     options = reading.config.input
-    dialects = _dialects(Sniffer(spark), listing.files, reading)
+    dialects = dialects_of(Sniffer(spark), listing.files, reading)
     if not dialects:
         raise UserError(f"The input {source!r} has no rows.")
     names = tuple(dict.fromkeys(name for dialect in dialects.values() for name in dialect.names))
@@ -39,7 +39,7 @@ def read_delimited(spark: SparkSession, source: str, listing: Listing, reading: 
         return read(whole_files=True)
 
 
-def _dialects(sniffer: Sniffer, files: Sequence[File], reading: ReadOptions) -> dict[str, Dialect]:
+def dialects_of(sniffer: Sniffer, files: Sequence[File], reading: ReadOptions) -> dict[str, Dialect]:
     """Each file's dialect by its path, with the names spelled as in the first."""
     options, known = reading.config.input, reading.known_keys()
     optional = None if reading.expected is None else reading.config.data.label

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from gbdtlr_spark.errors import UserError, listing
 from gbdtlr_spark.readers.pieces import runs
@@ -31,14 +31,10 @@ _MOST_FIELDS = 200
 def read_json_lines(spark: SparkSession, source: str, files: Listing, reading: ReadOptions) -> Table:
     """As a map, a line needs no schema, which Spark would scan the files once more to infer."""
     lines = spark.read.option("recursiveFileLookup", True).text(files.paths()).where("value RLIKE r'\\S'")
-    row = f"IF(octet_length(value) > {MAX_LINE_BYTES}, NULL, from_json(value, 'map<string, string>')) AS row"
-    parsed = lines.selectExpr("_metadata.file_path", "_metadata.file_block_start", row, "value")
-    # Spark reads a byte that is not UTF-8 as U+FFFD, which a line may also really hold.
-    doubtful = r"IF(row IS NULL OR value RLIKE r'\uFFFD', binary(value), NULL)"
-    frame = parsed.selectExpr("file_path", "file_block_start", "row", doubtful)
+    frame = parsed_lines(lines, "_metadata.file_path", "_metadata.file_block_start").drop("value")
     data = reading.config.data
     wanted = None if reading.expected is None else [column.name for column in reading.expected]
-    text = Text(source, frame, partial(_parse, {*data.exclude, *data.lists}, wanted), may_lack=wanted or ())
+    text = Text(source, frame, partial(parse_json, {*data.exclude, *data.lists}, wanted), may_lack=wanted or ())
     table = typed(text.with_places(files.files), reading, reading.notation())
     spellings = defaultdict(list)
     for name in table.columns:
@@ -48,7 +44,16 @@ def read_json_lines(spark: SparkSession, source: str, files: Listing, reading: R
     return table
 
 
-def _parse(whole: Collection[str], wanted: Sequence[str] | None, batches: Batches) -> Iterator[TextBatch]:
+def parsed_lines(lines: DataFrame, *first: str) -> DataFrame:
+    """The columns `first`, then what `parse_json` needs of each line, and last the line's own `value`."""
+    row = f"IF(octet_length(value) > {MAX_LINE_BYTES}, NULL, from_json(value, 'map<string, string>')) AS row"
+    parsed = lines.selectExpr(*first, row, "value")
+    # Spark reads a byte that is not UTF-8 as U+FFFD, which a line may also really hold.
+    doubtful = r"IF(row IS NULL OR value RLIKE r'\uFFFD', binary(value), NULL) AS doubtful"
+    return parsed.selectExpr(*parsed.columns[:-1], doubtful, "binary(value) AS value")
+
+
+def parse_json(whole: Collection[str], wanted: Sequence[str] | None, batches: Batches) -> Iterator[TextBatch]:
     for batch in batches:
         for start, length in runs(batch.column(0), batch.column(1)):
             uris, offsets, rows, doubtful = batch.slice(start, length).columns

@@ -14,9 +14,9 @@ from gbdtlr_spark.readers.sniffer import Sniffer
 from gbdtlr_spark.readers.sources import list_files
 from gbdtlr_spark.readers.table import Batches, Table
 from gbdtlr_spark.readers.text.conversion import typed_batch
-from gbdtlr_spark.readers.text.delimited import _dialects
+from gbdtlr_spark.readers.text.delimited import dialects_of
 from gbdtlr_spark.readers.text.inference import Conversion, ReadOptions, Role
-from gbdtlr_spark.readers.text.json_lines import _parse
+from gbdtlr_spark.readers.text.json_lines import parse_json, parsed_lines
 from gbdtlr_spark.readers.text.records import DelimitedParser
 from gbdtlr_spark.readers.text.survey import Parser
 from gbdtlr_spark.spark.partitions import Partitions
@@ -52,10 +52,9 @@ def as_written(batch: pa.RecordBatch) -> list[object]:
 
 def json_records(values: DataFrame, source: str, wanted: Sequence[str], reading: ReadOptions) -> Records:
     """`values` has one JSON object in each row of its column `value`. A key that an object lacks is null."""
-    parsed = values.selectExpr("from_json(string(value), 'map<string, string>') AS row", "binary(value) AS raw")
-    frame = parsed.selectExpr("row", "IF(row IS NULL, left(coalesce(string(raw), ''), 120), NULL) AS broken", "raw")
+    frame = parsed_lines(values.selectExpr("coalesce(string(value), '') AS value"))
     data = reading.config.data
-    parse = partial(_parse, {*data.exclude, *data.lists}, wanted)
+    parse = partial(parse_json, {*data.exclude, *data.lists}, wanted)
     return _records(frame, partial(_json_batch, source), parse, wanted, reading, reading.notation())
 
 
@@ -67,7 +66,7 @@ def file_records(spark: SparkSession, source: str, wanted: Sequence[str], readin
     path = listing.files[0].path
     if format == "json":
         return json_records(lines, path, wanted, reading)
-    if format != "delimited" or not (dialects := _dialects(sniffer, listing.files, reading)):
+    if format != "delimited" or not (dialects := dialects_of(sniffer, listing.files, reading)):
         return None
     options, dialect = reading.config.input, next(iter(dialects.values()))
     parser = DelimitedParser({path: dialect}, options.encoding, options.quoting)
@@ -109,7 +108,7 @@ def _places(uri: str, rows: int) -> list[pa.Array]:
 
 
 def _json_batch(source: str, batch: pa.RecordBatch) -> pa.RecordBatch:
-    return pa.record_batch([*_places(source, len(batch)), *batch.columns[:2]], ["uri", "offset", "row", "broken"])
+    return pa.record_batch([*_places(source, len(batch)), *batch.columns[:2]], ["uri", "offset", "row", "doubtful"])
 
 
 def _line_batch(uri: str, batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -13,8 +13,8 @@ from typing import Any
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
-from gbdtlr_spark.learning.examples import Targets
 from gbdtlr_spark.learning.judging import Guard, excess_after, is_worse
+from gbdtlr_spark.learning.labelled import Targets, time_reader
 from gbdtlr_spark.learning.online import OnlineModel
 from gbdtlr_spark.learning.plan import ALL_NEW
 from gbdtlr_spark.learning.record import continued_run
@@ -29,7 +29,7 @@ from gbdtlr_spark.settings.config import Config, parse_config
 from gbdtlr_spark.spark.errors import user_errors
 from gbdtlr_spark.storage.model_folder import last_learned_day, load_model, model_files, model_id, read_run
 from gbdtlr_spark.storage.registry import Registry
-from gbdtlr_spark.training.new_rows import evidence_of
+from gbdtlr_spark.training.new_rows import findings_of
 from gbdtlr_spark.training.refresh import NewRows, NothingNew
 from gbdtlr_spark.training.sieve import Sieve, Sifted
 from gbdtlr_spark.values.columns import find_names
@@ -89,9 +89,12 @@ class Lineage:
 
     def _since(self) -> float:
         """No row arrives before its event, give or take a time zone. Other numbers than seconds rule out nothing."""
-        until = self._gated.learning.learned_until
-        since = (self._last_day() + 1) * _DAY if until is None else until - _DAY
-        return since if since < time.time() - (0 if until is None else _DAY) else 0.0
+        until, reader = self._gated.learning.learned_until, time_reader(self._gated)
+        if until is None or reader is None or reader.is_day:
+            until, margin = (self._last_day() + 1) * _DAY, 0
+        else:
+            margin = _DAY
+        return until - margin if until < time.time() else 0.0
 
     def _last_day(self) -> float:
         last = last_learned_day(self._base_run)
@@ -126,15 +129,15 @@ class Lineage:
         if not new.tally.rows:
             return sifted
 
-        evidence = new.summed(partial(evidence_of, new.plan), self._gated, add)
-        if objections := self._guard.objections(evidence) if self.settings.guards else []:
+        findings = new.summed(partial(findings_of, new.plan), self._gated, add)
+        if objections := self._guard.objections(findings) if self.settings.guards else []:
             reason = (
                 f"In these rows, {'; '.join(objections)}. If they are sound, train again or set stream.guards to false."
             )
             line = json.dumps({"reason": reason, "input": delivery.place, "rows": new.tally.rows})
             return Sifted(bad=new.tally.rows, lines=[line]).merge(sifted)
 
-        metrics, gated = new.tally.sums.metrics(), evidence.gated.metrics()
+        metrics, gated = new.tally.sums.metrics(), findings.gated.metrics()
         log.info(
             "%s rows, before they are learned: log loss %s (the gated version's is %s), calibration %s",
             f"{new.tally.rows:,}",
@@ -142,7 +145,7 @@ class Lineage:
         )
         new.teach(online)
         self._model, self._metrics = online.model(), metrics
-        count = float(evidence.observed.sum())
+        count = float(findings.observed.sum())
         losses = (count * (each["log_loss"] or 0.0) for each in (metrics, gated))
         self.status.excess = excess_after(self.status.excess, *losses)
         self.status.rows += new.tally.rows

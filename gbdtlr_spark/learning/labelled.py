@@ -10,14 +10,14 @@ from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.model.labels import Labels
 from gbdtlr_spark.model.targets import LabelCounts, class_numbers, is_sound, read_labels, read_weights
 from gbdtlr_spark.model.value import Model
-from gbdtlr_spark.values.columns import find_names, match_names
-from gbdtlr_spark.values.converter import read_order
+from gbdtlr_spark.values.columns import find_names, match_names, name_key
+from gbdtlr_spark.values.event_time import TimeReader
 from gbdtlr_spark.values.notation import Notation
 from gbdtlr_spark.values.rows import Items, Rows
 
 
 @dataclass(frozen=True)
-class Examples:
+class Labelled:
     rows: Rows
     labels: np.ndarray  # class numbers
     weights: np.ndarray
@@ -27,16 +27,16 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, some: slice | np.ndarray) -> "Examples":
-        return Examples(
+    def __getitem__(self, some: slice | np.ndarray) -> "Labelled":
+        return Labelled(
             self.rows[some], self.labels[some], self.weights[some], self.times[some], self.conversion_times[some]
         )
 
-    def where(self, keep: np.ndarray) -> "Examples":
+    def where(self, keep: np.ndarray) -> "Labelled":
         return self if keep.all() else self[np.flatnonzero(keep)]
 
     @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+    def joined(cls, parts: Sequence["Labelled"]) -> "Labelled":
         rows = Rows(
             np.hstack([each.rows.numbers for each in parts]),
             np.hstack([each.rows.keys for each in parts]),
@@ -58,14 +58,23 @@ def _joined_items(parts: Sequence[Items]) -> Items:
     return Items(np.append(0, np.cumsum(lengths)), keys, values)
 
 
+def time_reader(model: Model) -> TimeReader | None:
+    """It reads the model's time column as training did."""
+    name, settings = model.learning.time_column, model.settings
+    if name is None:
+        return None
+    is_window = name_key(name) == name_key(settings.get("window", {}).get("column") or "")
+    return TimeReader.of(name, model.converter, is_day=is_window and not settings.get("data", {}).get("time_column"))
+
+
 @dataclass(frozen=True)
 class Targets:
     """The input's own names of the columns that learning reads besides the features."""
 
     label: str
     weight: str | None
-    time: str | None
-    conversion_time: str | None
+    time: TimeReader | None
+    conversion_time: TimeReader | None
     classes: Labels
     label_map: Mapping[str, str]
     notation: Notation
@@ -81,24 +90,27 @@ class Targets:
         label = required("label")
         if label is None:
             raise UserError("No label column is named. Set data.label.")
-        wanted = model.learning.time_column
-        time = find_names([wanted], present).get(wanted) if wanted else None
-        conversion_time = required("conversion_time_column") if model.learning.delay_ages else None
-        if conversion_time and wanted:
-            [time] = match_names([wanted], present, "the delays of conversions are counted from")
+        time, conversion_time = time_reader(model), None
+        if time and model.learning.labels_until is not None:
+            match_names([time.name], present, "the delays of conversions are counted from")
+            conversion_time = time.renamed(str(required("conversion_time_column")))
+        if time:
+            own_name = find_names([time.name], present).get(time.name)
+            time = time.renamed(own_name) if own_name else None
         weight, label_map = required("weight_column"), data.get("label_map", {})
         return cls(label, weight, time, conversion_time, model.labels, label_map, model.converter.notation)
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, [self.label, self.weight, self.time, self.conversion_time])))
+        times = [reader.name for reader in (self.time, self.conversion_time) if reader]
+        return list(dict.fromkeys(filter(None, [self.label, self.weight, *times])))
 
-    def examples(self, rows: Rows, batch: pa.RecordBatch) -> tuple[Examples, LabelCounts]:
+    def examples(self, rows: Rows, batch: pa.RecordBatch) -> tuple[Labelled, LabelCounts]:
         """Without the rows that weigh nothing. They may be learned only once `check` has passed the counts."""
         labels = read_labels(batch[self.label])
         weights = read_weights(batch, self.weight, self.notation)
         numbers = class_numbers(labels, self.classes.by_key(self.label_map)).astype(np.uint8)
-        examples = Examples(
+        examples = Labelled(
             rows, numbers, weights, self._times(batch, self.time), self._times(batch, self.conversion_time)
         )
         return examples.where(is_sound(weights) & (weights > 0)), LabelCounts.of(labels, weights)
@@ -116,8 +128,8 @@ class Targets:
         self._times(batch, self.conversion_time)
         return self._times(batch, self.time)
 
-    def _times(self, batch: pa.RecordBatch, name: str | None) -> np.ndarray:
-        if name is None:
+    def _times(self, batch: pa.RecordBatch, reader: TimeReader | None) -> np.ndarray:
+        if reader is None:
             return np.full(len(batch), np.nan)
-        times = read_order(batch[name], name, self.notation)
+        times = reader(batch[reader.name])
         return np.where(np.isfinite(times), times, np.nan)
