@@ -74,7 +74,7 @@ def _spelt_texts(text: pa.Array, column: Column, notation: Notation) -> pa.Array
     if "." in present:
         text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0$", r"\1")
     empty = pc.equal(pc.binary_length(text), 0)
-    return pc.if_else(empty, None, text) if empty.true_count else text
+    return pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
 
 
 def _spelt_floats(numbers: np.ndarray, column: Column) -> pa.Array:
