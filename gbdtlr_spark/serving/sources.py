@@ -24,8 +24,9 @@ def as_rows(source: Any) -> Any:
         levels = [name for name in source.index.names if name is not None and name not in source.columns]
         return source.reset_index(levels) if levels else source
     if hasattr(source, "__arrow_c_stream__"):  # polars and DuckDB, among others
-        with suppress(pa.ArrowInvalid):  # it is a single column
-            return pa.table(source)
+        with suppress(ValueError, TypeError):  # it is a single column
+            # polars streams its text as views, which pyarrow cannot convert before version 18.
+            return pa.table(source.to_arrow() if hasattr(source, "to_arrow") else source)
     raise _not_rows(source)
 
 
