@@ -95,6 +95,13 @@ def remove(caches: Collection[str]) -> None:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
+def size_of(value: Any) -> int:
+    """The bytes of its arrays, found without reading them; and 1 for the value itself."""
+    buffers: list[pickle.PickleBuffer] = []
+    pickle.dumps(value, 5, buffer_callback=buffers.append)
+    return 1 + sum(each.raw().nbytes for each in buffers)
+
+
 def _stored(value: Any, data: BinaryIO) -> tuple[bytes, list[_Extent]]:
     buffers: list[pickle.PickleBuffer] = []
     content = pickle.dumps(value, 5, buffer_callback=buffers.append)

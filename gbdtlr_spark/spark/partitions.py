@@ -176,6 +176,14 @@ class _Classic(Partitions[T]):
 class _InFiles(_Classic[T]):
     """`base` has only the names of folders. Joining those, and not the values, keeps the values out of the JVM."""
 
+    def balanced(self) -> AbstractContextManager[Partitions[T]]:
+        """On one machine nothing has to move: each task opens all folders, and takes its share of the values."""
+        if not is_local(self._context):
+            return super().balanced()
+        records, cores = self.base.collect(), self.cores
+        tasks = self._context.parallelize(range(cores), cores)
+        return nullcontext(_InFiles(tasks, partial(_share, partial(_each_alone, self.step, records), cores)))
+
     def joined(self, *others: Any, at_most: int | None = None) -> Partitions[T]:
         parts = [self, *others]
         if not all(isinstance(each, _InFiles) for each in parts):
@@ -254,6 +262,16 @@ def _census(values: Iterator[Any]) -> list[tuple[str, int]]:
 
 def _in_turn(firsts: Sequence[int], values: Iterator[T]) -> Iterator[tuple[int, T]]:
     return enumerate(values, firsts[TaskContext.get().partitionId()])  # type: ignore[union-attr]
+
+
+def _share(all_values: Callable[[], Iterator[T]], count: int, tasks: Iterator[int]) -> Iterator[T]:
+    """Each value goes to the task that has the fewest bytes so far."""
+    own, loads = set(tasks), [0] * count
+    for value in all_values():
+        task = loads.index(min(loads))
+        loads[task] += local_files.size_of(value)
+        if task in own:
+            yield value
 
 
 def _paired(place: int, record: T) -> tuple[int, T]:

@@ -48,13 +48,10 @@ class LinearStage:
         """Where negatives were dropped, a Newton step on the intercept over all rows removes the draw's luck."""
         if (self.chances < 1).any():
             blocks = self.fit.joined(self.held) if with_held else self.fit
-            sums = self._objective(blocks, fit.fading(chosen))(fit.coefficients, True)
+            objective = DistributedObjective(blocks, self.used, self.caches)
+            sums = _weighted(objective, fit.fading(chosen))(fit.coefficients, True)
             assert sums.hessian is not None
             fit.coefficients[INTERCEPT] -= sums.gradient[INTERCEPT] / sums.hessian[INTERCEPT]
-
-    def _objective(self, blocks: Partitions[PlacedBlock], weighting: Weighting) -> Objective:
-        weighted = blocks.map(partial(map, methodcaller("weighted", weighting)))
-        return DistributedObjective(weighted, self.used, self.caches)
 
     def _regression(
         self, blocks: Partitions[PlacedBlock], sample: Sample, rows: slice, start: Regression, whole: Block, now: float
@@ -70,13 +67,17 @@ class LinearStage:
             offsets=offsets_for(self.chances),
         )
         placed = PlacedBlock(stand_in, observations.places, observations.keys)
-        fitting = FittingRows(partial(self._objective, blocks), placed, now)
+        fitting = FittingRows(partial(_weighted, DistributedObjective(blocks, self.used, self.caches)), placed, now)
         held = DistributedObjective(_plain(self.held), self.used, self.caches)
         fit = Regression(self.layout, start.boosted, self.columns, fitting, held)
         fit.on_pass = log_pass
         fit.dense_columns = DENSE_COLUMNS if sample.growth > 1 else start.dense_columns
         fit.start_from(start)
         return fit
+
+
+def _weighted(objective: DistributedObjective, weighting: Weighting) -> Objective:
+    return objective.prepared_by(methodcaller("weighted", weighting))
 
 
 def _plain(blocks: Partitions[PlacedBlock]) -> Partitions[Block]:

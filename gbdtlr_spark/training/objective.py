@@ -6,6 +6,7 @@ range of every task's gradient. A sum then crosses the network once, and the dri
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,7 +19,7 @@ from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.linear.gradient_sum import GradientAggregator
 from gbdtlr_spark.linear.objective import INTERCEPT
 from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
-from gbdtlr_spark.spark.partitions import DIRECT_BYTES, Partitions
+from gbdtlr_spark.spark.partitions import DIRECT_BYTES, Partitions, Step
 
 _FEW_TASKS = 4
 
@@ -29,24 +30,40 @@ def used_columns(blocks: Partitions[Block], width: int) -> ColumnSet:
     return ColumnSet.of(np.array([INTERCEPT]), width) if found is None else found
 
 
+class _Balancer:
+    """Gives cached values in about one task for each core that exists now."""
+
+    def __init__(self, cached: Partitions[Any], caches: ExitStack) -> None:
+        self._cached = cached
+        self._caches = caches
+        self._cores = 0
+
+    def values(self) -> Partitions[Any]:
+        if (cores := self._cached.cores) > self._cores:
+            self._balanced = self._caches.enter_context(self._cached.balanced())
+            self._cores = cores
+        return self._balanced
+
+
 class DistributedObjective:
     """An `Objective` over cached blocks. Coefficients have one line for each `used` column."""
 
-    def __init__(self, blocks: Partitions[Block], used: ColumnSet, caches: ExitStack) -> None:
+    def __init__(self, blocks: Partitions[Any], used: ColumnSet, caches: ExitStack) -> None:
         self.used = used
-        self._cached = blocks
-        self._caches = caches
-        self._renumbered = partial(_renumbered, caches.enter_context(blocks.broadcast(used)))
-        self._balanced = blocks
-        self._balanced_for = 0  # cores
+        self._balancer = _Balancer(blocks, caches)
+        self._prepare: Step = iter
+        self._renumber = partial(_renumbered, caches.enter_context(blocks.broadcast(used)))
+
+    def prepared_by(self, prepare: Callable[[Any], Block]) -> "DistributedObjective":
+        """The objective over what `prepare` makes of each cached value, such as a block with other weights."""
+        other = copy(self)
+        other._prepare = partial(map, prepare)
+        return other
 
     @property
     def blocks(self) -> Partitions[Block]:
-        """With the columns numbered as the coefficients are, in about one task for each core that exists now."""
-        if (cores := self._cached.cores) > self._balanced_for:
-            self._balanced = self._caches.enter_context(self._cached.balanced())
-            self._balanced_for = cores
-        return self._balanced.map(self._renumbered)
+        """With their columns numbered as the coefficients are."""
+        return self._balancer.values().map(self._prepare).map(self._renumber)
 
     def __call__(self, coefficients: np.ndarray, with_hessian: bool) -> GradientAggregator:
         blocks = self.blocks
@@ -62,8 +79,9 @@ class DistributedObjective:
         return GradientAggregator.joined([each for _, each in sorted(ranges, key=lambda pair: pair[0])])
 
     def metrics(self, coefficients: np.ndarray) -> MetricsAccumulator:
-        with self._cached.broadcast(coefficients) as weights:
-            found = self.blocks.map(partial(_metrics, weights)).reduce(MetricsAccumulator.merge)
+        blocks = self.blocks
+        with blocks.broadcast(coefficients) as weights:
+            found = blocks.map(partial(_metrics, weights)).reduce(MetricsAccumulator.merge)
         assert found is not None
         return found
 

@@ -94,7 +94,13 @@ def test_no_file_is_written_where_spark_encrypts_its_own(spark, disk, tmp_path, 
         assert bytes_in(disk) == before
 
 
-def test_values_are_spread_only_when_cores_would_idle(spark):
+def test_on_one_machine_tasks_get_even_shares_of_the_bytes(spark):
+    values = Partitions.of(spark.range(1, numPartitions=1), lambda batches: [np.ones(n) for n in (90, 10) * 4])
+    with values.cached() as cached, cached.balanced() as balanced:
+        assert balanced.map(lambda arrays: [sum(map(len, arrays))]).collect() == [200, 200]
+
+
+def test_on_a_cluster_values_move_only_when_cores_would_idle(spark, on_a_cluster):
     def sizes(values):
         return values.map(lambda each: [len(list(each))]).collect()
 
