@@ -8,8 +8,9 @@ from onnx import ModelProto, helper
 
 from gbdtlr_spark.export.onnx_builder import FLOAT, INT, Builder, Tensor, by_line
 from gbdtlr_spark.export.onnx_inputs import Signature
-from gbdtlr_spark.features.bins import MISSING_BIN, OTHER_LEVEL, SHIFTS
+from gbdtlr_spark.features.bins import MISSING_BIN, MOST_BINS, OTHER_LEVEL, SHIFTS
 from gbdtlr_spark.features.hashing import FIELD_FACTORS, MIXER
+from gbdtlr_spark.features.statistics import OF_LABEL, UNKNOWN_DEVIATION, deviation_codes
 from gbdtlr_spark.linear.objective import INTERCEPT
 from gbdtlr_spark.model.predictor import Predictor
 from gbdtlr_spark.model.value import Model
@@ -130,17 +131,25 @@ class _Graph:
         places = op.looked_up(keys, statistics.keys, np.arange(len(statistics.keys)), default=len(statistics.keys))
         firsts, counts = (op("Gather", codes, places) for codes in statistics.codes[0].T)
         inputs = []
-        for line in range(len(statistics.fields)):
+        for line, number in enumerate(statistics.numbers):
             first, count = op.lines(firsts, [line]), op.lines(counts, [line])
+            if number != OF_LABEL:
+                first = self._deviation(op.lines(bins[0], [number]), first, count)
             inputs += [first, count]
         return inputs
+
+    def _deviation(self, bins: Tensor, means: Tensor, counts: Tensor) -> Tensor:
+        """From a table by bin and mean bin."""
+        op, codes = self.op, np.arange(MOST_BINS)
+        table = deviation_codes(codes[:, None], codes, np.array(True))
+        deviations = op("Gather", table.ravel(), op("Add", op("Mul", bins, MOST_BINS), means))
+        return op("Where", op("Greater", counts, 0), deviations, UNKNOWN_DEVIATION)
 
     def _trees(self, codes: list[Tensor]) -> Tensor:
         """A leaf has one weight, so each output gets a copy of the forest."""
         op, forest = self.op, self.predictor.forest
-        columns = np.arange(forest.leaf_count) + (self.predictor.leaf_starts - forest.leaf_starts).repeat(
-            forest.leaf_sizes
-        )
+        shifts = self.predictor.leaf_starts - forest.leaf_starts
+        columns = np.arange(forest.leaf_count) + shifts.repeat(forest.leaf_sizes)
         copies = Forest.joined(replace(forest, values=weights[columns]) for weights in self.predictor.dense)
         outputs = np.arange(self.model.outputs).repeat(len(forest))
         return op.trees(copies, outputs, op("Cast", op.stacked(codes), to=FLOAT))

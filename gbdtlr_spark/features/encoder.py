@@ -1,5 +1,6 @@
 """From rows to the codes that trees and weights see."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -100,9 +101,14 @@ class Encoder(WithoutCaches):
 
     @cached_property
     def _fine_in_use(self) -> set[int]:
-        return {
-            (each - self.lists.stop) // len(SHIFTS) for each in self._fields_in_use.tolist() if each >= self.lists.stop
-        }
+        return self._fine_among(self._fields_in_use)
+
+    @cached_property
+    def _fine_of_statistics(self) -> set[int]:
+        return self._fine_among(self.statistics.fields)
+
+    def _fine_among(self, fields: np.ndarray) -> set[int]:
+        return set(((fields[fields >= self.lists.stop] - self.lists.stop) // len(SHIFTS)).tolist())
 
     @cached_property
     def _single(self) -> HashedFeatures:
@@ -113,10 +119,18 @@ class Encoder(WithoutCaches):
 
         `bins` are the rows' own. Given those, fine bins that no feature uses are left at zero too.
         """
-        wanted = range(len(self.fine_bins.numbers)) if bins is None else self._fine_in_use
-        coarse = self.bins.coarse_of(self.bins.codes(rows.numbers) if bins is None else bins)
+        if bins is None:
+            return self._keys(rows, self.bins.codes(rows.numbers), range(len(self.fine_bins.numbers)))
+        return self._keys(rows, bins, self._fine_in_use)
+
+    def statistic_keys(self, rows: Rows, bins: np.ndarray) -> np.ndarray:
+        """`field_keys`, with only the fine bins that the target statistics use."""
+        return self._keys(rows, bins, self._fine_of_statistics)
+
+    def _keys(self, rows: Rows, bins: np.ndarray, wanted: Iterable[int]) -> np.ndarray:
         keys = np.zeros((len(self.fields) + 1, len(rows)), np.uint64)
-        keys[: len(rows.keys)], keys[len(rows.keys) : self.lists.start] = rows.keys, coarse
+        keys[: len(rows.keys)] = rows.keys
+        keys[len(rows.keys) : self.lists.start] = self.bins.coarse_of(bins)
         self.fine_bins.fill(keys[self.lists.stop : -1], rows.numbers, wanted)
         return keys
 
@@ -140,7 +154,7 @@ class Encoder(WithoutCaches):
     def tree_codes(self, rows: Rows) -> np.ndarray:
         """`Codes.tree_inputs` alone."""
         bins = self.bins.codes(rows.numbers)
-        return self._tree_codes(rows, bins, self.field_keys(rows, bins))
+        return self._tree_codes(rows, bins, self.statistic_keys(rows, bins))
 
     def _tree_codes(self, rows: Rows, bins: np.ndarray, keys: np.ndarray) -> np.ndarray:
         inputs = [bins, self.levels.codes(rows.keys)]

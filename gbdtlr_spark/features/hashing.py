@@ -22,9 +22,8 @@ _HALF = np.uint64(32)
 def mixed(keys: np.ndarray, fields: np.ndarray) -> np.ndarray:
     """32 well-mixed bits for each feature and row, as uint64. `keys` has a line for each field."""
     starts, sizes = np.zeros(len(fields), np.uint64), np.full(len(fields), 2**32, np.uint64)
-    return _buckets(np.ascontiguousarray(keys, np.uint64), fields.astype(np.int32, "C"), starts, sizes).astype(
-        np.uint64
-    )
+    bits = _buckets(np.ascontiguousarray(keys, np.uint64), fields.astype(np.int32, "C"), starts, sizes)
+    return bits.astype(np.uint64)
 
 
 @compiled

@@ -69,7 +69,7 @@ def _summed(shared: Callable[[], Encoder], parts: Iterable[Examples]) -> Iterato
             examples.observations.periods,
         )
         bins = encoder.bins.codes(examples.rows.numbers)
-        places = statistics.places(encoder.field_keys(examples.rows, bins))
+        places = statistics.places(encoder.statistic_keys(examples.rows, bins))
         for own, number in zip(places, statistics.numbers, strict=True):
             if number == OF_LABEL:
                 _add(sums, periods, own, labels, weights)

@@ -38,9 +38,12 @@ def fit(x, y, l1, l2, outputs=1, weights=None, tolerance=1e-9, max_passes=300):
 
 def reference(x, y, l1, l2, tolerance=1e-9):
     method = "saga" if l1 else "newton-cholesky"
-    model = LogisticRegression(
-        C=1 / (len(y) * (l1 + l2)), l1_ratio=l1 / (l1 + l2), solver=method, tol=tolerance, max_iter=3000, random_state=0
-    ).fit(x, y)
+    model = LogisticRegression(C=1 / (len(y) * (l1 + l2)), solver=method, tol=tolerance, max_iter=3000, random_state=0)
+    if l1:
+        model.set_params(l1_ratio=l1 / (l1 + l2))
+        if model.get_params().get("penalty") == "l2":  # before scikit-learn 1.8, which would ignore `l1_ratio`
+            model.set_params(penalty="elasticnet")
+    model.fit(x, y)
     value = log_loss(y, model.predict_proba(x)) + l1 * np.abs(model.coef_).sum() + l2 / 2 * (model.coef_**2).sum()
     return value, model
 
