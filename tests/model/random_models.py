@@ -11,7 +11,7 @@ import pyarrow as pa
 from gbdtlr_spark.features.bins import MOST_BINS, SHIFTS, Bins, FineBins, Levels
 from gbdtlr_spark.features.encoder import Encoder
 from gbdtlr_spark.features.hashing import NO_FIELD, HashedFeatures
-from gbdtlr_spark.features.statistics import CODES, UNSEEN, TargetStatistics, keys_of
+from gbdtlr_spark.features.statistics import CODES, NO_DEVIATION, OF_LABEL, UNSEEN, TargetStatistics, keys_of
 from gbdtlr_spark.model.labels import Labels
 from gbdtlr_spark.model.layout import Layout
 from gbdtlr_spark.model.regularization import Regularization
@@ -115,7 +115,8 @@ def _with_everything(encoder, table, random):
     fields = np.array([[0, NO_FIELD, NO_FIELD], [1, 2, NO_FIELD], [0, number, first_fine + 1]], np.int32)
     keys = np.unique(keys_of(encoder.field_keys(converter.rows(converter.converted(table))), fields))[::2]
     codes = np.array([[*random.integers(CODES, size=(len(keys), 2)), UNSEEN]], np.uint8)
-    return replace(encoder, statistics=TargetStatistics(fields, keys, codes))
+    numbers = np.array([2, OF_LABEL, OF_LABEL], np.int32)
+    return replace(encoder, statistics=TargetStatistics(fields, numbers, keys, codes))
 
 
 def random_model(seed, classes=2, columns=COLUMNS, trees=8, kept=1.0, table=None):
@@ -141,7 +142,9 @@ def random_model(seed, classes=2, columns=COLUMNS, trees=8, kept=1.0, table=None
         feature = int(random.integers(len(encoder.tree_inputs)))
         if feature < len(edges):
             split = Node(feature, random.integers(len(edges[feature]) + 1) + 0.5)
-        elif feature >= len(edges) + len(leveled):
+        elif feature == len(edges) + len(leveled):  # the first statistic's deviation
+            split = Node(feature, float(NO_DEVIATION - random.integers(CODES)))
+        elif feature > len(edges) + len(leveled):
             split = Node(feature, float(random.integers(CODES)))
         else:
             split = Node(feature, goes_left=random.permutation(len(LEVELS) + 1) < 3)
