@@ -19,14 +19,17 @@ def compiled(function: Function) -> Function:
     """Compiled by numba at its first call, and kept on disk for later processes. It releases the GIL."""
     try:
         dispatcher = njit(nogil=True, cache=True)(function)
-        os.makedirs(dispatcher.stats.cache_path, exist_ok=True)  # for a module in a zip, numba does not check it
-        TemporaryFile(dir=dispatcher.stats.cache_path).close()
+        folder = str(dispatcher.stats.cache_path)
+        os.makedirs(folder, exist_ok=True)  # for a module in a zip, numba does not check it
+        TemporaryFile(dir=folder).close()
     except (RuntimeError, OSError):  # no folder is writable, so each process compiles for itself
         dispatcher = njit(nogil=True)(function)
     return cast(Function, dispatcher)
 
 
-@intrinsic
-def bit_count(context: Any, word: Any) -> Any:
-    """Inside a compiled loop, the number of bits that are set in a uint64. numba lacks `numpy.bitwise_count`."""
+def _bit_count(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(*arguments)
+
+
+# Inside a compiled loop, the number of bits that are set in a uint64. numba lacks `numpy.bitwise_count`.
+bit_count = cast(Callable[[Any], int], intrinsic(_bit_count))

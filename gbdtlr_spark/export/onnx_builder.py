@@ -93,7 +93,7 @@ class Builder:
         # Nodes and leaves share one numbering. A leaf is also a node that leads to itself, for a tree without splits.
         if_true, if_false = np.where(is_leaf, numbers, numbers + 1), forest.right.copy()
         members: list[float] = []
-        for node in np.flatnonzero(forest.table_size):
+        for node in np.flatnonzero(forest.table_size).tolist():
             goes_left = forest.table(node)
             if goes_left[-1]:  # the side of all other codes, which no set can list
                 if_true[node], if_false[node] = if_false[node], if_true[node]

@@ -71,7 +71,8 @@ def _only_where(wanted: Any, values: Any) -> Any:
         is_kept = jvm.PythonUtils.toSeq(list(partitions)).toSet()  # a Scala set is a predicate
         return jvm.org.apache.spark.rdd.PartitionPruningRDD.create(rdd, is_kept)
 
-    everything, chunks = range(values.getNumPartitions()), []
+    everything = range(values.getNumPartitions())
+    chunks: list[Any] = []
     for first in everything[::_CHUNK]:
         chunk = everything[first : first + _CHUNK]
         pairs = pruned(wanted._jrdd.rdd(), chunk).cartesian(pruned(values._jrdd.rdd(), chunk), tag)

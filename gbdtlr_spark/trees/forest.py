@@ -116,9 +116,8 @@ class Forest(WithoutCaches):
         """(features, rows) in; (trees, rows) out: each row's leaf, counted from its tree's first."""
         if len(inputs) < self._features_read:
             raise ValueError(f"The trees read {self._features_read} features, but got {len(inputs)}.")
-        are_bytes = inputs.dtype == np.uint8 and self._byte_thresholds is not None
-        thresholds = self._byte_thresholds if are_bytes else self.threshold
-        inputs = np.ascontiguousarray(inputs, np.uint8 if are_bytes else np.float64)
+        thresholds = self._byte_thresholds if inputs.dtype == np.uint8 else self.threshold
+        inputs = np.ascontiguousarray(inputs, thresholds.dtype)
         leaves = np.zeros((len(self), inputs.shape[1]), self.leaf_type)
         find_leaves(inputs, self.roots, self._nodes, thresholds, self._words, leaves, self.depth)
         return leaves
@@ -132,10 +131,10 @@ class Forest(WithoutCaches):
         return int(self.feature.max(initial=LEAF)) + 1
 
     @cached_property
-    def _byte_thresholds(self) -> np.ndarray | None:
-        """None if a threshold is below every byte, which no byte can stand for."""
+    def _byte_thresholds(self) -> np.ndarray:
+        """Still floats if one is below every byte, which no byte can stand for."""
         thresholds = np.where((self.feature == LEAF) | (self.table_size > 0), 0.0, self.threshold)
-        return np.minimum(thresholds, 255).astype(np.uint8) if (thresholds >= 0).all() else None
+        return np.minimum(thresholds, 255).astype(np.uint8) if (thresholds >= 0).all() else self.threshold
 
     @cached_property
     def _nodes(self) -> np.ndarray:

@@ -1,4 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from threading import Event
 
 import numpy as np
@@ -38,11 +40,11 @@ def test_fits_side_by_side_give_blas_its_threads_back():
         may_end.wait(60)
         return threads()
 
-    with Job() as one, Job() as other:
+    with Job() as one, Job() as other, ThreadPoolExecutor(2) as pool:
         before, running = threads(), []
         for job in (one, other):
             started, may_end = Event(), Event()
-            running.append((job.meanwhile(wait, started, may_end), may_end))
+            running.append((pool.submit(job.together, partial(wait, started, may_end), list), may_end))
             started.wait(60)
-        found = [may_end.set() or future.result() for future, may_end in running]  # the first to start ends first
+        found = [may_end.set() or future.result()[0] for future, may_end in running]  # the first to start ends first
         assert (found[0], threads()) == ({1}, before)
