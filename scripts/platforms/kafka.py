@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pyspark.sql import SparkSession
-
 from scripts.platforms.jars import SPARK_JARS, fetch
 from scripts.platforms.processes import QUICK_JVM, free_port, is_listening, server, wait_for
 
@@ -36,7 +34,7 @@ def broker(folder: Path, partitions: int = 2) -> Iterator[str]:
     }
     properties, log = folder / "server.properties", folder / "broker.log"
     properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-    java = ["java", *QUICK_JVM.split(), "-cp", os.pathsep.join(map(str, [*fetch("broker"), SPARK_JARS / "*"]))]
+    java = ["java", *QUICK_JVM.split(), "-cp", _class_path()]
     formatting = ["kafka.tools.StorageTool", "format", "--cluster-id", _CLUSTER_ID, "--config", properties]
     subprocess.run([*java, *formatting], check=True, stdout=subprocess.DEVNULL)
     with server([*java, "kafka.Kafka", properties], log, os.environ) as process:
@@ -44,8 +42,11 @@ def broker(folder: Path, partitions: int = 2) -> Iterator[str]:
         yield f"127.0.0.1:{port}"
 
 
-def produce(spark: SparkSession, address: str, topic: str, values: Sequence[str], partitions: int = 2) -> None:
-    """The session needs the `connector`. The records go to the partitions in turn."""
-    rows = [(value, number % partitions) for number, value in enumerate(values)]
-    frame = spark.createDataFrame(rows, "value string, partition int").coalesce(1)
-    frame.write.format("kafka").option("kafka.bootstrap.servers", address).option("topic", topic).save()
+def produce(address: str, topic: str, values: Sequence[str]) -> None:
+    """Each value is one line. The records go to the topic's partitions in turn."""
+    program = ["-cp", _class_path(), Path(__file__).with_name("Produce.java"), address, topic]
+    subprocess.run(["java", *QUICK_JVM.split(), *program], input="\n".join(values), text=True, check=True)
+
+
+def _class_path() -> str:
+    return os.pathsep.join(map(str, [*fetch("broker"), SPARK_JARS / "*"]))

@@ -72,7 +72,8 @@ def test_it_needs_neither_spark_nor_the_drivers_libraries(path, tmp_path):
 import sys
 sys.modules.update(dict.fromkeys(["pyspark", "pydantic", "jinja2", "click"]))
 from gbdtlr_spark import Learner
-Learner.load({str(path)!r}).partial_fit({{"ad": "new", "bid": 1, "time": "2026-04-01", "y": 1}}).save({str(tmp_path / "new")!r})
+learner = Learner.load({str(path)!r})
+learner.partial_fit({{"ad": "new", "bid": 1, "time": "2026-04-01", "y": 1}}).save({str(tmp_path / "new")!r})
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
     assert Scorer.load(tmp_path / "new").model.learning.rows == 100 * WEEK + 1
