@@ -54,7 +54,9 @@ class OnlineModel:
         for step in plan.steps(rows):
             some = step.of(examples)
             self.posterior.wait(step.periods)
-            passes += self.posterior.learn_matrix(self.trained.layout.matrix(some.rows), some.labels, some.weights)
+            passes += self.posterior.learn_matrix(
+                self.trained.layout.matrix(some.rows), some.labels, some.weights, step.shock
+            )
         self.finish(plan, rows)
         return passes
 
@@ -66,8 +68,8 @@ class OnlineModel:
 
     def model(self) -> Model:
         """The model as it is now, ready to be stored or to score."""
-        weights, idle = self.posterior.weights()
+        weights, fields = self.posterior.weights()
         if self.stored.intercept_shift:
             weights.coefficients[INTERCEPT] += self.stored.intercept_shift
-        state = replace(self.state, idle=idle, damping=self.stored.learning.damping)
+        state = replace(self.state, damping=self.stored.learning.damping, **fields)  # type: ignore[arg-type]
         return replace(self.stored, weights=weights, learning=state)

@@ -15,13 +15,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from gbdtlr_spark.learning.fit import Fit
 from gbdtlr_spark.learning.prior import Prior
 from gbdtlr_spark.learning.slots import ABSENT, SlotIndex
 from gbdtlr_spark.linear.block import Block
-from gbdtlr_spark.linear.gradient_sum import GradientAggregator
-from gbdtlr_spark.linear.objective import INTERCEPT, LocalObjective, Objective, Penalty
+from gbdtlr_spark.linear.objective import INTERCEPT, LocalObjective, Objective
 from gbdtlr_spark.linear.one_hot import OneHotMatrix
-from gbdtlr_spark.linear.solver import Problem, solve
 from gbdtlr_spark.model.training_only import as_trained
 from gbdtlr_spark.model.value import Model, Weights
 
@@ -29,8 +28,6 @@ INTERCEPT_RATE, DENSE_RATE, HASHED_RATE = range(3)  # the places in `LearningSta
 
 # Under drift, training penalises bins and leaves hard, just where they must move. So their variance levels off later.
 _DENSE_ROOM = 16
-_TOLERANCE = 0.01  # of the decrease that the first step predicts
-_MOST_PASSES = 30
 
 
 @dataclass
@@ -39,6 +36,7 @@ class _Table:
 
     columns: np.ndarray
     means: np.ndarray  # (slots, outputs)
+    dormant: np.ndarray  # (slots, outputs): where L1 holds a mean at zero, what it would otherwise be
     evidence: np.ndarray  # (slots, outputs): h
     prior: np.ndarray  # λ
     clocks: np.ndarray  # when h was last brought up to date, in periods
@@ -59,7 +57,7 @@ class Posterior:
         self._clock = self._rows = 0.0
 
         columns, zeros = np.arange(dense, dtype=np.int32), np.zeros((dense, model.outputs))
-        self._table = _Table(columns, zeros, zeros.copy(), self._prior.dense, np.zeros(dense), np.zeros(dense))
+        self._table = _Table(columns, zeros, zeros.copy(), zeros.copy(), self._prior.dense, *np.zeros((2, dense)))
         self._index = SlotIndex()
         self._index.placed(columns)
         weights = self.model.weights
@@ -68,6 +66,10 @@ class Posterior:
         self._table.evidence[slots] = weights.precision
         if len(model.learning.idle):
             self._table.rows[dense : self._index.count] = -model.learning.idle
+        if len(model.learning.dormant):
+            slots, _ = self._placed(model.learning.dormant)
+            self._table.dormant[slots] = model.learning.dormant_means
+            self._table.evidence[slots] = model.learning.dormant_precision
 
     @property
     def hashed_count(self) -> int:
@@ -89,11 +91,14 @@ class Posterior:
         """Let time pass. Each weight's variance catches up when it is next used."""
         self._clock += periods
 
-    def learn(self, objective: Objective, columns: np.ndarray, rows: int) -> int:
-        """One step, on rows that use these columns, which start with all before the buckets. Returns its passes."""
-        return self._step(objective, self._placed(columns)[0], rows)
+    def learn(self, objective: Objective, columns: np.ndarray, rows: int, shock: float = 0.0) -> int:
+        """One step, on rows that use these columns, which start with all before the buckets. Returns its passes.
 
-    def learn_matrix(self, matrix: OneHotMatrix, labels: np.ndarray, weights: np.ndarray) -> int:
+        `shock` is the variance of a shift of all these rows' log-odds that will not last, such as a holiday's.
+        """
+        return self._step(objective, self._placed(columns)[0], rows, shock)
+
+    def learn_matrix(self, matrix: OneHotMatrix, labels: np.ndarray, weights: np.ndarray, shock: float = 0.0) -> int:
         """`learn`, for rows in this process."""
         if not len(labels):
             return 0
@@ -101,7 +106,7 @@ class Posterior:
         slots = np.append(np.arange(self._dense), hashed)
         matrix = _renumbered(matrix, places + self._dense, len(slots))
         block = Block(matrix, np.arange(len(slots)), labels.astype(np.uint8), weights)
-        return self._step(LocalObjective(block), slots, len(labels))
+        return self._step(LocalObjective(block), slots, len(labels), shock)
 
     def evict(self, keep: int) -> None:
         """Keep so many hashed weights: those whose loss would cost most, by their size and by how lately they came."""
@@ -113,22 +118,41 @@ class Posterior:
         self._index = SlotIndex()
         self._index.placed(self._table.columns)
 
-    def weights(self) -> tuple[Weights, np.ndarray]:
-        """All weights as they are now, and the rows since each hashed one of them occurred."""
+    def weights(self) -> tuple[Weights, dict[str, np.ndarray]]:
+        """All weights as they are now, and the fields of `LearningState` that go with them."""
         table, unused = self._table, self.model.weights.zeroed
         slots = np.argsort(table.columns[: self._index.count], kind="stable")
-        weights = Weights.nonzero(table.columns[slots], table.means[slots], self._drifted(slots))
+        evidence = self._drifted(slots)
+        weights = Weights.nonzero(table.columns[slots], table.means[slots], evidence)
         zeroed = np.union1d(weights.zeroed, unused[self._index.found(unused) == ABSENT])
         hashed = self._index.found(weights.columns[weights.columns >= self._dense])
-        return replace(weights, zeroed=zeroed), (self._rows - table.rows[hashed]).astype(np.float32)
+        is_dormant = table.dormant[slots].any(axis=1)
+        return replace(weights, zeroed=zeroed), {
+            "idle": (self._rows - table.rows[hashed]).astype(np.float32),
+            "dormant": table.columns[slots[is_dormant]],
+            "dormant_means": table.dormant[slots[is_dormant]],
+            "dormant_precision": evidence[is_dormant].astype(np.float32),
+        }
 
-    def _step(self, objective: Objective, slots: np.ndarray, rows: int) -> int:
+    def _step(self, objective: Objective, slots: np.ndarray, rows: int, shock: float) -> int:
         table, dense = self._table, self._dense
         evidence = self._drifted(slots)
         precision = evidence + table.prior[slots, None]
         precision[:dense] += (self._prior.overlap - 1) * evidence[:dense]
-        fit = _Fit(objective, table.means.take(slots, axis=0))
-        means, hessian = fit.solved(precision, self.model.regularization.l1)
+        # The shock is a second intercept. Only the sum of the two shows, and its move is shared by their variances.
+        shock /= self.model.learning.row_weight
+        lasting = 1 / (1 + shock * precision[INTERCEPT])
+        precision[INTERCEPT] *= lasting
+        start = table.means.take(slots, axis=0)
+        centre = self._without_l1(slots, start, precision)
+        fit = Fit(objective, start)
+        means, sums = fit.solved(centre, precision, self.model.regularization.l1)
+        assert sums.hessian is not None
+        hessian = sums.hessian
+        if self.model.regularization.l1:
+            table.dormant[slots] = (means == 0) * (precision * centre - sums.gradient) / (precision + hessian)
+        means[INTERCEPT] = start[INTERCEPT] + lasting * (means[INTERCEPT] - start[INTERCEPT])
+        hessian[INTERCEPT] /= 1 + shock * hessian[INTERCEPT]
         if ordering := self.model.ordering:
             means[:dense] = ordering.projected(means[:dense])
 
@@ -138,6 +162,15 @@ class Posterior:
         table.clocks[slots] = self._clock
         table.rows[slots] = self._rows
         return fit.passes
+
+    def _without_l1(self, slots: np.ndarray, means: np.ndarray, precision: np.ndarray) -> np.ndarray:
+        """The means without L1's pull, which would otherwise act anew in every step (as in FTRL, McMahan 2011)."""
+        l1 = self.model.regularization.l1
+        if not l1:
+            return means
+        centre = means + l1 * np.sign(means) / precision + self._table.dormant[slots]
+        centre[INTERCEPT] = means[INTERCEPT]
+        return centre
 
     def _drifted(self, slots: np.ndarray) -> np.ndarray:
         """h as it is now, for slots that start with all those before the buckets."""
@@ -165,7 +198,7 @@ class Posterior:
             self._table = self._table.taken(np.minimum(np.arange(added.stop * 5 // 4), before - 1))
         table = self._table
         table.columns[added] = new
-        table.means[added] = table.evidence[added] = 0.0
+        table.means[added] = table.dormant[added] = table.evidence[added] = 0.0
         table.prior[added] = self._prior.hashed[self.model.layout.encoder.hashed.feature_of(new - self._dense)]
         table.clocks[added] = self._clock
         table.rows[added] = self._rows
@@ -182,34 +215,3 @@ def _renumbered(matrix: OneHotMatrix, numbers: np.ndarray, width: int) -> OneHot
     if items is not None:
         items = csr_array((items.data.copy(), numbers[hashed.size :], items.indptr), (matrix.shape[0], width))
     return replace(matrix, hashed=hashed, width=width, items=items)
-
-
-class _Fit:
-    """The batch's objective, which remembers its last pass so that none is repeated."""
-
-    def __init__(self, objective: Objective, start: np.ndarray) -> None:
-        self._objective = objective
-        self._at, self._sums = start, objective(start, True)
-        self.passes = 1
-
-    def __call__(self, coefficients: np.ndarray, with_hessian: bool) -> GradientAggregator:
-        if coefficients is not self._at or (with_hessian and self._sums.hessian is None):
-            self._at, self._sums = coefficients, self._objective(coefficients, with_hessian)
-            self.passes += 1
-        return self._sums
-
-    def solved(self, precision: np.ndarray, l1: float) -> tuple[np.ndarray, np.ndarray]:
-        """The new means, and the diagonal of the batch's Hessian there."""
-        first, start = self._sums, self._at
-        centre = start
-        if l1:  # it has pulled the weights in once already. Undo that, or every step would pull again
-            centre = start + l1 * np.sign(start) / precision
-            centre[INTERCEPT] = start[INTERCEPT]
-        penalty = Penalty(precision / first.weight, l1 / first.weight, centre)
-        # A small batch can lower its loss by very little, so a tolerance relative to the loss would ignore it.
-        decrease = float(np.sum(np.square(first.gradient) / (precision + first.hessian)))
-        tolerance = _TOLERANCE * min(decrease / max(first.loss, 1e-300), _TOLERANCE)
-        means = solve(Problem(self, penalty), start, tolerance=tolerance, max_passes=_MOST_PASSES).coefficients
-        hessian = self(means, True).hessian
-        assert hessian is not None
-        return means, hessian

@@ -8,7 +8,7 @@ import numpy as np
 from gbdtlr_spark.learning.labelled import Labelled
 from gbdtlr_spark.learning.posterior import DENSE_RATE, HASHED_RATE, INTERCEPT_RATE, Posterior
 from gbdtlr_spark.learning.steps import LENGTHS, steps_for
-from gbdtlr_spark.linear.loss import loss_and_gradient
+from gbdtlr_spark.linear.loss import hessian_diagonal, loss_and_gradient
 from gbdtlr_spark.linear.one_hot import OneHotMatrix
 from gbdtlr_spark.model.learning_state import LearningState
 from gbdtlr_spark.model.value import Model
@@ -26,7 +26,7 @@ _STANDARD_ERRORS = 1.0  # by which a faster rate must win. Forgetting for no rea
 
 
 def with_rates(model: Model, held: Labelled) -> LearningState:
-    """The model's state, with its rates and their damping. `held` is an even sample of one period's rows, in order."""
+    """The model's state, with its rates, damping and shocks. `held` is an even sample of a period's rows, in order."""
     state = model.learning
     every = -(-len(held) * model.layout.ones_per_row // _MOST_VALUES)
     usable = held.weights > 0 if state.period_time is None else (held.weights > 0) & np.isfinite(held.times)
@@ -39,13 +39,19 @@ def with_rates(model: Model, held: Labelled) -> LearningState:
         trials = np.tile(rates, (1 + len(ladder), 1))
         trials[1:, place] = ladder
         rates = trials[_fastest_that_pays(replay, trials)]
-    if (rates == state.rates).all():
-        return state
+    has_drift = bool((rates != state.rates).any())
+    replays = [replay, *(_Replay(start, held, length) for length in LENGTHS[1:])]
     damping = [1.0]
-    for length in LENGTHS[1:]:
-        choices = [each for each in _DAMPINGS if each <= damping[-1]]
-        damping.append(choices[_fastest_that_pays(_Replay(start, held, length), np.outer(choices, rates))])
-    return replace(state, rates=rates.tolist(), damping=damping)
+    for replay in replays[1:]:
+        choices = [each for each in _DAMPINGS if each <= damping[-1]] if has_drift else [1.0]
+        damping.append(choices[_fastest_that_pays(replay, np.outer(choices, rates))])
+
+    shocks, total = [], 0.0
+    for replay, own in zip(replays, damping, strict=True):
+        total = max(total, replay.shock() * replay.length)  # shocks average out no faster than independent ones
+        is_followed = has_drift and own == 1
+        shocks.append(0.0 if is_followed else total / replay.length)
+    return replace(state, rates=rates.tolist(), damping=damping, shocks=shocks)
 
 
 def _fastest_that_pays(replay: "_Replay", trials: np.ndarray) -> int:
@@ -71,6 +77,13 @@ class _Step:
         losses, _ = loss_and_gradient(posterior.margins(self.matrix), self.examples.labels)
         return float(losses @ self.examples.weights)
 
+    def sums(self, posterior: Posterior) -> np.ndarray:
+        """The intercept's gradient and its second derivative."""
+        margins, weights = posterior.margins(self.matrix), self.examples.weights
+        return np.array(
+            [weights @ loss_and_gradient(margins, self.examples.labels)[1], weights @ hessian_diagonal(margins)]
+        )
+
 
 class _Replay:
     """The rows in batches of one length. Rows of one time share a batch, as none of them could precede another."""
@@ -86,6 +99,7 @@ class _Replay:
             held = held[np.argsort(held.times, kind="stable")]
             clock = (held.times - held.times[0]) / state.period_time
         firsts = np.unique(clock // max(length, _FEWEST_ROWS / len(held)), return_index=True)[1]
+        self.length = 1 / len(firsts)  # in periods
         for first, stop in pairwise([*firsts, len(held)]):
             batch = held[first:stop]
             state = replace(state, learned_until=held.times[max(first - 1, 0)])
@@ -95,6 +109,19 @@ class _Replay:
 
     def __len__(self) -> int:
         return len(self._batches)
+
+    def shock(self) -> float:
+        """The variance of the batches' shifts from the model, beyond chance and beyond what lasts to the next one."""
+        if len(self) < _FEWEST_BATCHES:
+            return 0.0
+        residuals, hessians = np.array(
+            [sum(step.sums(self._start) for step in batch) for batch in self._batches]
+        ).transpose(1, 0, 2)
+        hessians = np.maximum(hessians, 1e-12)
+        noise = self._start.model.learning.row_weight / hessians
+        excess = (np.square(np.diff(residuals / hessians, axis=0)) - noise[1:] - noise[:-1]).mean(axis=1) / 2
+        error = np.sqrt(3 * np.square(noise).mean() / len(excess))  # of their mean, were there no shocks
+        return float(excess.mean()) if excess.mean() > 3 * error else 0.0
 
     def losses(self, rates: np.ndarray) -> np.ndarray:
         """Each batch's summed loss, before it is learned."""

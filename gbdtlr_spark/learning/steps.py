@@ -21,6 +21,7 @@ class Step:
     start: float
     end: float
     periods: float  # of drift, since the step before
+    shock: float  # the variance of a shift of these rows' log-odds that will not last
 
     def of(self, examples: Labelled) -> Labelled:
         times = np.nan_to_num(examples.times, nan=np.inf)
@@ -36,11 +37,13 @@ def steps_for(state: LearningState, first: float, last: float, rows: int) -> lis
         span = last - max(first, known)
         cuts = [last - share * span for share in _LAST_SHARES if share * span >= LENGTHS[0] * state.period_time]
         elapsed = np.diff([known, *cuts, max(last, known)]) / state.period_time
-    elapsed *= _damping(state, elapsed.sum())
+    length = max(elapsed.sum(), LENGTHS[0])
+    shock = float(np.interp(length, LENGTHS, state.shocks)) * len(elapsed)
+    elapsed *= _damping(state, length)
     bounds = pairwise([-np.inf, *cuts, np.inf])
-    return [Step(start, end, float(periods)) for (start, end), periods in zip(bounds, elapsed, strict=True)]
+    return [Step(start, end, float(periods), shock) for (start, end), periods in zip(bounds, elapsed, strict=True)]
 
 
 def _damping(state: LearningState, length: float) -> float:
     """A storm is worth following from hour to hour, but is over before a model that is refreshed daily can use it."""
-    return float(np.exp(np.interp(np.log(max(length, LENGTHS[0])), np.log(LENGTHS), np.log(state.damping))))
+    return float(np.exp(np.interp(np.log(length), np.log(LENGTHS), np.log(state.damping))))

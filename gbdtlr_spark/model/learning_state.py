@@ -24,6 +24,12 @@ class LearningState:
     period_rows: float | None = None
     rates: Sequence[float] = (0.003, 0.0, 0.0)  # of the intercept, of bins and leaves, and of ids and crosses
     damping: Sequence[float] = (1.0, 1.0, 1.0)  # of those rates, for batches of each of `steps.LENGTHS`
+    shocks: Sequence[float] = (0.0, 0.0, 0.0)  # likewise: the variance of a shift of all log-odds that does not last
+
+    # Under L1, the weights that are zero for now: their means without it, and their precisions.
+    dormant: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    dormant_means: np.ndarray = field(default_factory=lambda: np.zeros((0, 1)))
+    dormant_precision: np.ndarray = field(default_factory=lambda: np.zeros((0, 1), np.float32))
 
     # Which ids to evict.
     capacity: int | None = None  # the most hashed weights to keep

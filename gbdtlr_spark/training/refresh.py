@@ -188,7 +188,7 @@ class NewRows:
                 if rows := blocks.map(partial(map, len)).reduce(add):
                     used = used_columns(blocks, layout.width)
                     objective = DistributedObjective(blocks, used, caches)
-                    passes += online.posterior.learn(objective, used.members(), rows)
+                    passes += online.posterior.learn(objective, used.members(), rows, step.shock)
         online.finish(self.plan, self.tally.rows)
         return passes
 

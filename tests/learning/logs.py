@@ -53,3 +53,14 @@ def loss(scorer, rows):
     """The expected log loss."""
     predicted = scorer.predict_proba(rows)[:, 1]
     return -np.mean(rows.p * np.log(predicted) + (1 - rows.p) * np.log1p(-predicted))
+
+
+LOG = hours(0, WEEK + 72, 0.2, per_hour=200)
+LOG["converted"] = (LOG.time + pd.to_timedelta(np.random.default_rng(0).exponential(30, len(LOG)), "h")).dt.floor("s")
+
+
+def known_at(hour, first=0):
+    now = START + pd.Timedelta(hours=hour)
+    rows = LOG[LOG.time.between(START + pd.Timedelta(hours=first), now)].drop(columns="p")
+    is_known = (rows.y == 1) & (rows.converted <= now)
+    return rows.assign(y=is_known.astype(int), converted=rows.converted.where(is_known))

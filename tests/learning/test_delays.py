@@ -9,19 +9,10 @@ import pytest
 from gbdtlr_spark import Scorer
 from gbdtlr_spark.learning.delays import Delays
 from gbdtlr_spark.scoring.evaluate import evaluate_table
-from tests.learning.logs import SETTINGS, START, WEEK, hours, loss, refreshed, table
+from tests.learning.logs import LOG, SETTINGS, START, WEEK, hours, known_at, loss, refreshed, table
 from tests.truth.worlds import fit_rows
 
 LATE = SETTINGS.updated({"data.conversion_time_column": "converted"})
-LOG = hours(0, WEEK + 72, 0.2, per_hour=200)
-LOG["converted"] = (LOG.time + pd.to_timedelta(np.random.default_rng(0).exponential(30, len(LOG)), "h")).dt.floor("s")
-
-
-def known_at(hour, first=0):
-    now = START + pd.Timedelta(hours=hour)
-    rows = LOG[LOG.time.between(START + pd.Timedelta(hours=first), now)].drop(columns="p")
-    is_known = (rows.y == 1) & (rows.converted <= now)
-    return rows.assign(y=is_known.astype(int), converted=rows.converted.where(is_known))
 
 
 @cache

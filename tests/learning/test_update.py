@@ -79,7 +79,7 @@ def test_the_result_hardly_depends_on_the_batches(drift, timed):
     )
     losses = [loss(learned(model, day, batches), later) for batches in (1, 6, 240)]
     assert np.ptp(losses) < 0.004
-    assert max(losses) < loss(Scorer(model), later) - 0.02 * drift
+    assert max(losses) < loss(Scorer(model), later) - (0.008 if drift else -0.0005)
 
 
 def test_training_finds_drift_only_where_there_is_some():

@@ -169,3 +169,19 @@ def test_a_fold_column_is_no_feature_and_a_leak_is_warned_of(frame, caplog):
     fitted = search.setCollectSubModels(True).fit(rows)
     assert fitted.bestModel.featureCols == fitted.subModels[0][0].featureCols == ["paid", "price.usd", "shop"]
     assert "LIKELY LEAK: 'paid'" in caplog.text
+
+
+def test_a_refresh_gives_a_new_model_with_the_same_params_and_learns_no_batch_twice(frame, model, tmp_path):
+    rows = frame.withColumn("price.usd", F.col("`price.usd`") + 0.001).withColumn("label", F.lit(1))
+    new = model.copy({model.probabilityCol: "chance"}).refresh(rows)
+    before, after = (each.evaluate(frame)["calibration"] for each in (model, new))
+    assert after > before + 0.05 and "chance" in new.transform(frame).columns
+    assert new.refresh(rows) is new and new.refresh(rows.limit(0)) is new
+    new.save(str(tmp_path / "new"))
+    assert GBDTLRModel.load(str(tmp_path / "new")).summary["rows"] == 600
+
+
+def test_a_pandas_frame_is_refused_with_the_cure(frame, model):
+    for method in (GBDTLRClassifier().fit, model.transform, model.refresh):
+        with pytest.raises(UserError, match=r"got a pandas DataFrame. Pass spark.createDataFrame"):
+            method(frame.limit(3).toPandas())

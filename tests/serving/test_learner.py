@@ -11,6 +11,7 @@ from scipy.special import expit
 from gbdtlr_spark import Learner, Scorer, UserError
 from gbdtlr_spark.storage.folder import LocalFolder
 from gbdtlr_spark.storage.model_folder import write_model
+from scripts.benchmarks.online import auction_clicks, auction_log
 from tests.conftest import ROOT
 from tests.learning.logs import SETTINGS, WEEK, first_week, hours, learned
 from tests.truth.worlds import fit_rows
@@ -127,3 +128,9 @@ def test_the_uncertainty_of_a_new_ad_covers_its_error_and_shrinks_with_its_rows(
         clicks = random.random((30, 100)) < expit(effects - 1.5)
         learner.partial_fit([ad | {"y": int(y)} for line in clicks for ad, y in zip(ads, line, strict=True)])
     assert spreads[2] < spreads[1] < 0.75 * spreads[0]
+
+
+def test_sampling_by_the_uncertainty_earns_more_clicks_than_always_taking_the_best():
+    model = fit_rows(auction_log(), SETTINGS.updated({"data.label": "label"})).model
+    greedy, exploring = (sum(auction_clicks(model, way, seed, 24) for seed in range(2)) for way in (False, True))
+    assert exploring > 1.02 * greedy

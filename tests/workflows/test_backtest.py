@@ -6,7 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from gbdtlr_spark.cli.backtest import command
-from tests.workflows.daily.click_log import QUICK, clicks
+from gbdtlr_spark.workflows.backtest import backtest
+from tests.learning.logs import SETTINGS, hours
+from tests.workflows.daily.click_log import IN_PROCESS, clicks
 
 
 @pytest.fixture
@@ -16,7 +18,7 @@ def run(spark, tmp_path):
     pq.write_table(pa.concat_tables(days), tmp_path / "log.parquet")
     arguments = ["--input", str(tmp_path / "log.parquet"), "--output", str(tmp_path / "out")]
     arguments += ["--label", "clicked", "--day-column", "day"]
-    arguments += [f"--set={key}={value}" for key, value in QUICK.items()]
+    arguments += [f"--set={key}={value}" for key, value in IN_PROCESS.items()]
     return lambda *more: CliRunner().invoke(command, [*arguments, *more])
 
 
@@ -41,3 +43,14 @@ def test_updating_beats_a_stale_model_on_a_drifting_log(run, tmp_path):
 
 def test_days_that_fail_the_guards_do_not_count(run):
     assert "at least 4 sound days in window.column 'day', but there are 3" in str(run("--test-days=3").exception)
+
+
+def test_by_the_hour_each_hour_is_predicted_and_then_learned(spark, tmp_path):
+    rows = hours(0, 4 * 24, drift=1.0, per_hour=600).drop(columns="p")
+    rows = rows[rows.time.dt.hour % 8 == 0]
+    rows.to_parquet(tmp_path / "log.parquet", coerce_timestamps="us", index=False)
+    config = SETTINGS.updated({"window.column": "time"})
+    results = backtest(spark, config, str(tmp_path / "log.parquet"), str(tmp_path / "out"), by="hour")
+    for entropies in (each.normalized_entropy for each in results):
+        assert 0.5 < entropies["hourly"] < min(entropies["never"], entropies["refresh"])
+    assert "refreshed hourly" in (tmp_path / "out" / "backtest.html").read_text()

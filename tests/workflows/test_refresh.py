@@ -10,7 +10,7 @@ from gbdtlr_spark.storage.folder import LocalFolder
 from gbdtlr_spark.storage.registry import Registry
 from gbdtlr_spark.workflows.refresh import refresh
 from gbdtlr_spark.workflows.train import train
-from tests.workflows.daily.click_log import QUICK, clicks, day, write_day
+from tests.workflows.daily.click_log import IN_PROCESS, clicks, day, write_day
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def refreshed(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("refresh")
     for number in range(4):
         write_day(folder / "log", number)
-    config = Config().updated(QUICK | {"data.label": "clicked", "window.column": "day"})
+    config = Config().updated(IN_PROCESS | {"data.label": "clicked", "window.column": "day"})
     train(spark, config, str(folder / "log"), str(folder / "old"), run_date=day(1))
 
     def run(source="log", **choices):
@@ -40,7 +40,11 @@ def test_days_are_remembered_past_rows_without_one_and_validation_days_are_not_l
         write_day(tmp_path / "log", number)
     write_day(tmp_path / "held", 3)
     pq.write_table(pa.table(clicks(4)), tmp_path / "undated.parquet")
-    settings = QUICK | {"data.label": "clicked", "window.column": "day", "input.validation": str(tmp_path / "held")}
+    settings = IN_PROCESS | {
+        "data.label": "clicked",
+        "window.column": "day",
+        "input.validation": str(tmp_path / "held"),
+    }
     train(spark, Config().updated(settings), str(tmp_path / "log"), str(tmp_path / "first"))
     refresh(spark, *(str(tmp_path / name) for name in ("first", "undated.parquet", "second")))
     with pytest.raises(UserError, match=f"already learned from the days up to {day(2)}"):

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 ADS = 30
 QUICK = {"trees.count": 2, "trees.depth": 2, "features.crosses": 0, "linear.l2": 0.001, "linear.tolerance": 0.001}
+IN_PROCESS = QUICK | {"trees.backend": "xgboost"}  # for tests of what happens around training
 
 
 def day(number):

@@ -12,7 +12,7 @@ from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.storage.folder import LocalFolder
 from gbdtlr_spark.storage.registry import Registry
 from gbdtlr_spark.workflows.daily import update
-from tests.workflows.daily.click_log import QUICK, day
+from tests.workflows.daily.click_log import IN_PROCESS, day
 
 EFFECTS = np.random.default_rng(0).normal(size=30)
 
@@ -36,7 +36,7 @@ class Loop:
         self.spark, self.root, self.registry = spark, root, Registry(LocalFolder(root / "registry"))
         paths = {"input.path": str(root / "clicks"), "pipeline.registry": str(root / "registry")}
         own = {"data.label": "clicked", "window.column": "day", "window.days": 4, "pipeline.retrain_days": 6}
-        self.config = Config().updated(QUICK | paths | own)
+        self.config = Config().updated(IN_PROCESS | paths | own)
 
     def write(self, number, rows):
         (self.root / "clicks" / f"day={day(number)}").mkdir(parents=True, exist_ok=True)

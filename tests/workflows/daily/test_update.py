@@ -13,7 +13,8 @@ from gbdtlr_spark.storage.model_folder import read_run
 from gbdtlr_spark.storage.registry import Registry
 from gbdtlr_spark.storage.registry.history import History
 from gbdtlr_spark.workflows.daily import score_day, update
-from tests.workflows.daily.click_log import QUICK, clicks, day, write_day
+from tests.learning.logs import SETTINGS, hours, known_at
+from tests.workflows.daily.click_log import IN_PROCESS, clicks, day, write_day
 
 STALLED = (1, 5)
 
@@ -25,7 +26,7 @@ def started(spark, tmp_path_factory):
     for number in range(7):
         write_day(root / "clicks", number, stalled=number in STALLED)
     paths = {"input.path": str(root / "clicks"), "pipeline.registry": str(root / "registry")}
-    config = Config().updated(QUICK | paths | {"data.label": "clicked", "window.column": "day"})
+    config = Config().updated(IN_PROCESS | paths | {"data.label": "clicked", "window.column": "day"})
     return config, update(spark, config, day(3))
 
 
@@ -127,3 +128,33 @@ def test_scoring_a_date_again_replaces_its_scores(spark, started, config, tmp_pa
 def test_every_missing_setting_is_named_at_once(spark):
     with pytest.raises(UserError, match=r"'input.path', 'window.column', 'data.label', 'pipeline.registry'"):
         update(spark, Config(), day(0))
+
+
+def loop_on(tmp_path, rows, changes):
+    """The config of a loop on these rows of `tests.learning.logs`."""
+    rows.assign(day=rows.time.dt.date).to_parquet(tmp_path / "log.parquet", coerce_timestamps="us", index=False)
+    paths = {"input.path": str(tmp_path / "log.parquet"), "pipeline.registry": str(tmp_path / "registry")}
+    return SETTINGS.updated(paths | {"window.column": "day"} | changes)
+
+
+def test_the_served_model_has_learned_the_gates_day_but_not_a_day_with_a_broken_column(spark, tmp_path):
+    rows = hours(0, 5 * 24).drop(columns="p")
+    rows.loc[3 * 2400 + 100 : 3 * 2400 + 200, ["ad", "y"]] = ["new", 1]
+    rows.loc[rows.time.dt.date == day(4), "bid"] *= 100
+    config = loop_on(tmp_path, rows, {})
+    assert update(spark, config, day(3))["outcome"] == "promoted"
+    new, unseen = (Scorer.load(tmp_path / "registry").margins(rows[:9].assign(ad=ad)) for ad in ("new", "unseen"))
+    assert (new > unseen + 1).all()
+    record = update(spark, config, day(4))
+    assert record["outcome"] == "rejected" and "'bid' looks broken" in record["reasons"][0]
+
+
+def test_the_gate_allows_for_conversions_that_are_still_to_come(spark, tmp_path):
+    for number, method in ((6, "retrain"), (7, "refresh")):
+        rows = known_at(24 * number + 23.99)
+        record = update(spark, loop_on(tmp_path, rows, {"data.conversion_time_column": "converted"}), day(number))
+        assert (record["outcome"], record["evidence"]["method"]) == ("promoted", method), record["reasons"]
+    later = hours(8 * 24, 9 * 24, 0.2)
+    assert Scorer.load(tmp_path / "registry").predict_proba(later)[:, 1].mean() == pytest.approx(
+        later.p.mean(), rel=0.1
+    )
