@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -105,11 +106,15 @@ class Targets:
         times = [reader.name for reader in (self.time, self.conversion_time) if reader]
         return list(dict.fromkeys(filter(None, [self.label, self.weight, *times])))
 
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return self.classes.by_key(self.label_map)
+
     def examples(self, rows: Rows, batch: pa.RecordBatch) -> tuple[Labelled, LabelCounts]:
         """Without the rows that weigh nothing. They may be learned only once `check` has passed the counts."""
         labels = read_labels(batch[self.label])
         weights = read_weights(batch, self.weight, self.notation)
-        numbers = class_numbers(labels, self.classes.by_key(self.label_map)).astype(np.uint8)
+        numbers = class_numbers(labels, self._by_key).astype(np.uint8)
         examples = Labelled(
             rows, numbers, weights, self._times(batch, self.time), self._times(batch, self.conversion_time)
         )

@@ -56,7 +56,10 @@ class Sightings:
     @classmethod
     def of(cls, state: LearningState, hashes: np.ndarray, times: np.ndarray) -> "Sightings":
         ordered = np.sort(hashes)
-        found = ordered.searchsorted(state.witnesses, "right") - ordered.searchsorted(state.witnesses)
+        firsts = ordered.searchsorted(state.witnesses)
+        found = np.zeros(len(firsts), np.int64)
+        there = np.flatnonzero(ordered.take(firsts, mode="clip") == state.witnesses) if len(ordered) else []
+        found[there] = ordered.searchsorted(state.witnesses[there], "right") - firsts[there]
         return cls._fewer(found, hashes, np.ones(len(hashes)), times)
 
     def merge(self, other: "Sightings") -> "Sightings":
@@ -82,6 +85,8 @@ class Sightings:
         `first` and `last` are the ends of their times, or NaN.
         """
         is_timed = not np.isnan(first)
+        if not (self.found.any() or (state.trained_until is not None and first < state.trained_until)):
+            return -np.inf
         times = state.witness_times
         expected = (times >= first) & (times <= last) if is_timed else np.isnan(times)
         batches, places = np.unique(state.witness_batches[expected], return_inverse=True)

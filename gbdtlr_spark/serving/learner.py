@@ -47,6 +47,7 @@ class Learner:
         self._parent: tuple[dict[str, Any], str | None] = ({}, None)  # its run, and its id
         self._saved: dict[str, str] = {}  # by path: the id of what this learner saved there
         self._rows = 0
+        self._found_targets: tuple[tuple[str, ...], Targets] | None = None  # for the last batch's columns
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Learner":
@@ -131,11 +132,19 @@ class Learner:
             self._drift.refuse_respelt(read, texts)
         return read
 
+    def _targets(self, present: tuple[str, ...]) -> Targets:
+        found = self._found_targets
+        if found is None or found[0] != present:
+            found = self._found_targets = present, Targets.find(self._online.trained, present)
+        return found[1]
+
     def _examples(self, rows: Any) -> Labelled:
-        read, model = self._read(self._learning, rows), self._online.trained
+        read = self._read(self._learning, rows)
         if not len(read):
             return Labelled(read, *np.zeros((4, 0)))
-        targets = Targets.find(model, names_of(rows))
+        targets = self._targets(tuple(names_of(rows)))
+        if isinstance(rows, pa.Table | pa.RecordBatch):
+            rows = rows.select(targets.names)
         columns = _finder(tuple(targets.names)).columns(rows)
         examples, counts = targets.examples(read, pa.record_batch(list(map(_as_array, columns)), targets.names))
         targets.check(counts)

@@ -21,7 +21,9 @@ from gbdtlr_spark.model.predictor import Predictor
 from gbdtlr_spark.model.targets import LabelCounts
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.readers.table import Batches
-from gbdtlr_spark.values.converter import read_days
+from gbdtlr_spark.values.columns import Column
+from gbdtlr_spark.values.converter import convert, read_days
+from gbdtlr_spark.values.notation import Notation
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ class Scan:
 
 def is_marked(name: str, wanted: bool, marks: pa.Array) -> np.ndarray:
     return read_marks(marks, name) == wanted
+
+
+def hours_of(name: str, notation: Notation, times: pa.Array) -> np.ndarray:
+    """Rows without a time come last."""
+    seconds = convert(times, Column(name, "timestamp"), notation).to_numpy(zero_copy_only=False)
+    return np.nan_to_num(seconds // 3600, nan=np.inf)
 
 
 def read_batches(
