@@ -82,8 +82,7 @@ class _Query:
             query = writer.start(checkpointLocation=self._checkpoint.as_uri())
             try:
                 while not (query.awaitTermination(_POLL_SECONDS) or stop.is_set()) and self._lineage.is_current():
-                    with self._lock:
-                        self._lineage.publish()
+                    self._publish_if_idle()
             except KeyboardInterrupt:
                 stop.set()
             except StreamingQueryException as error:
@@ -95,6 +94,14 @@ class _Query:
                     pass
                 query.stop()
         self._lineage.publish(at_once=True)
+
+    def _publish_if_idle(self) -> None:
+        """What was learned too soon after the last version must not wait for more rows."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self._lineage.publish()
+            finally:
+                self._lock.release()
 
     def _on_batch(self, batch: DataFrame, number: int) -> None:
         lineage = self._lineage
