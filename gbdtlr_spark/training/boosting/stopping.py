@@ -13,6 +13,7 @@ from gbdtlr_spark.linear.loss import loss_and_gradient
 _LEAST_GAIN = 0.001  # of the loss, for a round to be worth its time
 _LEAST_NATS = 1.0  # and to be more than luck
 _PATIENCE = 2  # rounds
+_STEEP = 0.03  # while a round removes this share of the trees' own loss, they have yet to show what they can do
 _BLEND_RIDGE = 10.0  # toward an even blend, for few held-out rows
 _NEWTON_STEPS = 4
 
@@ -25,6 +26,7 @@ class Stopping:
     weights: np.ndarray
     linear: np.ndarray  # the linear model's log-odds
     losses: list[float] = field(default_factory=list)  # before the first round, and after each
+    own_losses: list[float] = field(default_factory=list)  # of the trees alone
     shares: list[float] = field(default_factory=list)  # the trees' coefficient in the blend
 
     def record(self, margins: np.ndarray) -> None:
@@ -39,6 +41,7 @@ class Stopping:
             blend -= np.linalg.solve(hessian, gradient)
         losses, _ = loss_and_gradient((x @ blend)[:, None], self.labels)
         self.losses.append(float(losses @ self.weights + _BLEND_RIDGE / 2 * np.sum((blend - centre) ** 2)))
+        self.own_losses.append(float(loss_and_gradient(margins[:, None], self.labels)[0] @ self.weights))
         self.shares.append(float(blend[1]))
 
     @property
@@ -49,4 +52,5 @@ class Stopping:
 
     @property
     def is_over(self) -> bool:
-        return len(self.losses) - 1 - self.best_rounds >= _PATIENCE
+        is_patient = len(self.losses) - 1 - self.best_rounds < _PATIENCE
+        return not (is_patient or self.own_losses[-1] < (1 - _STEEP) * self.own_losses[-2])
