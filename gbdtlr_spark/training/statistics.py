@@ -37,13 +37,14 @@ def count_statistics(examples: Partitions[Examples], encoder: Encoder) -> Counte
     assert sums is not None
     features = np.append(statistics.keys >> np.uint64(32), 0).astype(np.intp)
     is_rate = statistics.numbers[features] == OF_LABEL
+    total_weight = float(sums[:, -1, 1].sum(dtype=np.float64))
     seen = np.zeros(sums.shape[1:])
     tables, base_rates = [np.full(seen.shape, UNSEEN, np.uint8)], [0.5]
     for period_sums in sums:
         seen += period_sums
         positives, weight = seen[-1]
         base_rates.append(float((positives + 0.5) / (weight + 1)))
-        tables.append(_codes(seen, base_rates[-1], is_rate))
+        tables.append(_codes(seen, base_rates[-1], is_rate, total_weight / max(weight, 1e-300)))
 
     def with_tables(first: int, last: int) -> Encoder:
         codes = np.array(tables[first : last + 1])
@@ -87,11 +88,12 @@ def _add(sums: np.ndarray, periods: np.ndarray, places: np.ndarray, targets: np.
         sums[periods[row], places[row], 1] += weights[row]
 
 
-def _codes(sums: np.ndarray, base_rate: float, is_rate: np.ndarray) -> np.ndarray:
+def _codes(sums: np.ndarray, base_rate: float, is_rate: np.ndarray, growth: float) -> np.ndarray:
+    """Counts are scaled up by `growth`, to all rows. Else they would rise with the period, and tell trees the time."""
     totals, weights = sums.T
     rates = np.clip((totals + _PRIOR_ROWS * base_rate) / (weights + _PRIOR_ROWS), 1e-6, 1 - 1e-6)
     steps = np.clip((logit(rates) - logit(base_rate)) / RATE_STEP + UNSEEN[0], 0, CODES - 1)
     means = totals / np.maximum(weights, 1e-300)
-    codes = np.column_stack([np.rint(np.where(is_rate, steps, means)), count_codes(weights)]).astype(np.uint8)
+    codes = np.column_stack([np.rint(np.where(is_rate, steps, means)), count_codes(weights * growth)]).astype(np.uint8)
     codes[-1] = UNSEEN
     return codes
