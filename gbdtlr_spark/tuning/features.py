@@ -8,6 +8,7 @@ from gbdtlr_spark.features.encoder import Encoder
 from gbdtlr_spark.holdout.dependence import design_effect
 from gbdtlr_spark.holdout.sample import Sample
 from gbdtlr_spark.linear.loss import outputs_for
+from gbdtlr_spark.metrics.accumulator import COARSE, MetricsAccumulator
 from gbdtlr_spark.model.layout import Layout
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.trees.forest import Forest
@@ -42,6 +43,7 @@ class Features:
     shaping: Shaping
     entropies: np.ndarray  # of each field alone
     plain_margins: np.ndarray  # of the held-out rows, by a linear model without crosses
+    plain_entropy: float  # that model's NE on the fitting rows
     design_effect: float  # of the held-out rows: what their evidence is divided by
 
 
@@ -83,7 +85,15 @@ def choose_features(sample: Sample, config: Config, time: str | None, memory_gb:
             encoder, statistics=choose_statistics(sample, fields, Residuals(plain, counts), usable, crosses)
         )
     margins = plain.held_margins()
-    return Features(encoder, shaping, entropies, margins, design_effect(sample.held.observations, margins))
+    dependence = design_effect(sample.held.observations, margins)
+    return Features(encoder, shaping, entropies, margins, _entropy_left(plain, sample), dependence)
+
+
+def _entropy_left(plain: SampleRegression, sample: Sample) -> float:
+    fit = sample.fit.observations
+    margins = plain.fit_block.margins(plain.coefficients) - sample.offsets
+    metrics = MetricsAccumulator.of(margins, fit.labels, fit.true_weights, COARSE).metrics()
+    return float(metrics["normalized_entropy"] or 1.0)
 
 
 def _binned(sample: Sample, config: Config, shaping: Shaping, recurring: list[int], time: str | None) -> Encoder:

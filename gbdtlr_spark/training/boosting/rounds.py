@@ -76,7 +76,7 @@ def boost(
     config: Config,
 ) -> Boosted:
     """`examples` are the fitting rows. The driver follows the sample's margins, to scale the draws and to stop."""
-    schedule = Schedule.of(sample, len(encoder.tree_inputs), config.trees)
+    schedule = Schedule.of(sample, features.plain_entropy, len(encoder.tree_inputs), config.trees)
     start = first_margins(sample)
     fit, held = TreeRows.of(sample.fit, encoder, start), TreeRows.of(sample.held, encoder, start)
     runs = _runs(sample, features, held)

@@ -12,7 +12,9 @@ _TREES_PER_ROUND = 25  # GBTClassifier needs a checkpoint directory for many mor
 _MOST_TREES = 1_000  # of all classes together
 _SPLIT_ROWS, _SPLIT_VALUES = 150_000, 5_000_000  # what GBTClassifier gets; its time doubles at about these
 _VALUE_ROWS, _VALUE_BYTES = 600_000, 40_000_000  # what comes to the driver in a round, for all classes together
-_DEPTHS, _STEPS, _EVIDENCE = (4, 7), (0.1, 0.3), (1e3, 1e5)  # at so few rows outside the majority class, and so many
+_SHALLOWEST, _DEPTH_RANGE = 4, 6  # from a label that is all noise, to one that a linear model explains in full
+_LEAF_EVIDENCE = 30  # rows outside the majority class, for each leaf
+_SLOWEST, _FASTEST, _FULL_STEP_ROWS = 0.1, 0.5, 1e6  # below the first, trees only cost time; above, they overshoot
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,20 @@ class Schedule:
     value_rows: int
 
     @classmethod
-    def of(cls, sample: Sample, inputs: int, trees: Trees) -> "Schedule":
-        """With little evidence, noise is the danger, so trees are shallow and slow. With much, it is missing detail."""
+    def of(cls, sample: Sample, plain_entropy: float, inputs: int, trees: Trees) -> "Schedule":
+        """Noise calls for shallow, slow trees, and evidence allows deep, fast ones.
+
+        `plain_entropy` is the NE of a linear model on the fitting rows. Many classes learn faster, to need fewer trees.
+        """
         runs = 1 if sample.classes == 2 else sample.classes
-        evidence = np.log(max(sample.fit.observations.minority, 1.0))
-        depth = round(np.interp(evidence, np.log(_EVIDENCE), _DEPTHS))
-        step = float(np.exp(np.interp(evidence, np.log(_EVIDENCE), np.log(_STEPS))))
+        evidence = max(sample.fit.observations.minority, 1.0)
+        by_noise = _SHALLOWEST + _DEPTH_RANGE * (1 - plain_entropy)
+        depth = max(_SHALLOWEST, int(min(by_noise, np.log2(evidence / _LEAF_EVIDENCE))))
+        step = min(max(np.sqrt(evidence / _FULL_STEP_ROWS), _SLOWEST) * np.sqrt(runs), _FASTEST)
         most_trees = max(_MOST_TREES // runs, _TREES_PER_ROUND) if len(sample.held) else 0
         return cls(
             depth=depth if trees.depth == "auto" else trees.depth,
-            step=round(step, 2) if trees.step == "auto" else trees.step,
+            step=round(float(step), 2) if trees.step == "auto" else trees.step,
             most_trees=(most_trees if trees.count == "auto" else trees.count) if inputs else 0,
             stops_early=trees.count == "auto",
             split_rows=min(_SPLIT_ROWS, _SPLIT_VALUES // max(inputs, 1)),

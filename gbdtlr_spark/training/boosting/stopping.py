@@ -12,7 +12,7 @@ from gbdtlr_spark.linear.loss import loss_and_gradient
 
 _LEAST_GAIN = 0.001  # of the loss, for a round to be worth its time
 _LEAST_NATS = 1.0  # and to be more than luck
-_PATIENCE = 2  # rounds
+_BEYOND_DOUBT = 10.0  # in nats: a round that misses so high a price is the last. Else the next gets a chance too.
 _STEEP = 0.03  # while a round removes this share of the trees' own loss, they have yet to show what they can do
 _BLEND_RIDGE = 10.0  # toward an even blend, for few held-out rows
 _NEWTON_STEPS = 4
@@ -47,10 +47,14 @@ class Stopping:
     @property
     def best_rounds(self) -> int:
         """Each round must pay for itself."""
-        price = max(_LEAST_GAIN * min(self.losses), _LEAST_NATS)
-        return int(np.argmin(self.losses + price * np.arange(len(self.losses))))
+        return int(np.argmin(self.losses + self._price * np.arange(len(self.losses))))
+
+    @property
+    def _price(self) -> float:
+        return max(_LEAST_GAIN * min(self.losses), _LEAST_NATS)
 
     @property
     def is_over(self) -> bool:
-        is_patient = len(self.losses) - 1 - self.best_rounds < _PATIENCE
+        patience = 1 if self._price > _BEYOND_DOUBT else 2
+        is_patient = len(self.losses) - 1 - self.best_rounds < patience
         return not (is_patient or self.own_losses[-1] < (1 - _STEEP) * self.own_losses[-2])
