@@ -65,23 +65,26 @@ def _may_be_id(name: str, values: pa.Array) -> bool:
 
 
 def _share_labels(codes: np.ndarray, labels: np.ndarray, held: np.ndarray, chance: float) -> bool:
-    """Whether, for some class, a held-out row's value hardly ever comes with another class in the fitting rows."""
+    """Whether a held-out row's value hardly ever comes with another label in the fitting rows.
+
+    That must be a surprise for some class: rows that are all of an overwhelming majority would agree anyway.
+    """
+    if np.count_nonzero(np.bincount(codes[codes >= 0]) > 1) < _FEWEST_GROUPS:
+        return False
     fit = ~held & (codes >= 0)
     fit_rows = np.bincount(codes[fit], minlength=codes.max() + 1)
     has_match = held & (codes >= 0) & (fit_rows[codes] > 0)
-    if np.count_nonzero(np.bincount(codes[codes >= 0]) > 1) < _FEWEST_GROUPS:
-        return False
+    found, expected, is_surprising = 0.0, 0.0, False
     for label, class_rows in enumerate(np.bincount(labels)):
         is_own = labels == label
         matched = codes[has_match & is_own]
-        others = np.bincount(codes[fit & ~is_own], minlength=len(fit_rows))
         other_share = 1 - class_rows / len(labels)
-        expected = other_share * len(np.unique(matched))
+        found += np.sum(np.bincount(codes[fit & ~is_own], minlength=len(fit_rows))[matched] / fit_rows[matched])
+        expected += other_share * len(matched)
         is_common = len(matched) > _RARELY * chance * np.count_nonzero(held & is_own)
-        is_testable = other_share > _RARELY and expected > _FEWEST_EXPECTED
-        if is_common and is_testable and np.mean(others[matched] / fit_rows[matched]) < _RARELY * other_share:
-            return True
-    return False
+        is_enough = other_share > _RARELY and other_share * len(np.unique(matched)) > _FEWEST_EXPECTED
+        is_surprising |= is_common and is_enough
+    return bool(is_surprising and found < _RARELY * expected)
 
 
 def _rows_of_busy_ids(codes: np.ndarray, held: np.ndarray) -> np.ndarray:

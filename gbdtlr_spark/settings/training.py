@@ -52,7 +52,8 @@ class Features(Section):
         "auto", description="The most bins for a number; `auto` is 64, or one for each of up to 128 values."
     )
     crosses: Annotated[int, Field(ge=0, le=256)] | Auto = Field(
-        "auto", description="The maximum number of feature crosses; `auto` is 32, or none if `trees.count` is 0."
+        "auto",
+        description="The maximum number of feature crosses; `auto` is 32, or one small one if `trees.count` is 0.",
     )
     target_statistics: bool = Field(True, description="Whether trees see each id's rate and count in earlier rows.")
     hash_bits: Annotated[int, Field(ge=16, le=28)] | Auto = Field(

@@ -131,11 +131,12 @@ def _from_format_1(description: dict[str, Any], arrays: dict[str, np.ndarray]) -
 
 
 def _from_format_2(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Any, Any]:
-    """Its target statistics are all of the label, and only its settings name the monotone columns."""
+    """Its categories keep their old keys, its statistics are of the label, and its settings name monotone columns."""
     data, names = description["settings"].get("data", {}), [each["name"] for each in description["columns"]]
     monotone = {key: list(find_names(data.get(key, ()), names).values()) for key in ("increasing", "decreasing")}
     of_label = np.full(len(arrays["statistics.fields"]), OF_LABEL, np.int32)
-    return description | monotone, arrays | {"statistics.numbers": of_label}
+    columns = [each | {"first_spellings": True} for each in description["columns"]]
+    return description | monotone | {"columns": columns}, arrays | {"statistics.numbers": of_label}
 
 
 def _model(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:

@@ -20,7 +20,15 @@ from gbdtlr_spark.readers.window import EPOCH
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.spark.partitions import Partitions
 from gbdtlr_spark.training.scan import Scanner, Summary
-from gbdtlr_spark.values.columns import MAX_COLUMNS, find_names, looks_like_id, match_names, name_key, too_many_features
+from gbdtlr_spark.values.columns import (
+    MAX_COLUMNS,
+    find_names,
+    is_row_number,
+    looks_like_id,
+    match_names,
+    name_key,
+    too_many_features,
+)
 from gbdtlr_spark.values.notation import Notation
 
 _TEXTS = (T.StringType, T.CharType, T.VarcharType)
@@ -106,6 +114,7 @@ def _scanner(table: Table, config: Config) -> Scanner:
     conversion_time = named(data.conversion_time_column, "data.conversion_time_column")
     excluded = table.matching(data.exclude, "data.exclude")
     left_out = {*excluded, *targets.names, indicator, conversion_time}
+    left_out |= set(filter(is_row_number, table.columns)) - set(table.matching([*data.numeric, *data.categorical]))
     # A time still has an hour and a weekday. A day's number never comes again, and a request has no partition.
     if day and day != time and not isinstance(table.types[day], _CLOCKS):
         left_out.add(day)

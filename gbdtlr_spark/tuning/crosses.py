@@ -19,6 +19,11 @@ _RIDGES = np.array([2.0, 8.0, 32.0, 128.0])  # the priors that are tried, from l
 _CLASSES = 3  # the most uncertain ones; each costs as much as a binary search
 
 
+class Budget(NamedTuple):
+    count: int
+    cells: float = np.inf  # the most in one cross
+
+
 class Evidence(NamedTuple):
     nats: float  # the log Bayes factor for a weight in each cell, against none
     ridge: float  # of the prior under which it is largest
@@ -77,24 +82,27 @@ def strongest_fields(fields: Fields, strengths: np.ndarray) -> list[int]:
     return [field for field in order[: 4 * _MOST_FIELDS] if fields[field].count > 1][:_MOST_FIELDS]
 
 
-def choose_crosses(residuals: Residuals, fields: Fields, usable: list[int], budget: int) -> list[Cross]:
+def choose_crosses(residuals: Residuals, fields: Fields, usable: list[int], budget: Budget) -> list[Cross]:
     """Pairs compete. Each cross that is taken brings in its finer resolutions, and the triples around it.
 
     Then the best failures bring in their finer resolutions too, since a fine pattern can hide in coarse bins.
     """
+    if not budget.count:
+        return []
     chosen: list[Cross] = []
     weighed: dict[Cross, float] = {}
     queue: list[tuple[float, int, Cross]] = []  # the evidence, negated; how many were chosen when it was weighed
 
     def weigh(cross: Cross) -> None:
-        weighed[cross] = residuals.evidence(fields.groups(cross)).nats
+        groups = fields.groups(cross)
+        weighed[cross] = residuals.evidence(groups).nats if groups.count <= budget.cells else -np.inf
         heapq.heappush(queue, (-weighed[cross], len(chosen), cross))
 
     pairs = [fields.cross(*pair) for pair in combinations(sorted(usable), 2)]
     for cross in filter(None, [*pairs, *(finer for field in usable for finer in fields.finer((field,)))]):
         weigh(cross)
-    failures_left = budget
-    while queue and failures_left and len(chosen) < budget:
+    failures_left = budget.count
+    while queue and failures_left and len(chosen) < budget.count:
         _, weighed_at, cross = heapq.heappop(queue)
         related: list[Cross | None] = [*fields.finer(cross)]
         if weighed[cross] <= ENOUGH_EVIDENCE:

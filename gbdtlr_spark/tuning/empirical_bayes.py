@@ -10,12 +10,11 @@ from gbdtlr_spark.features.encoder import Encoder
 from gbdtlr_spark.model.regularization import Regularization
 from gbdtlr_spark.tuning.regression import Regression
 
-_DOUBT = 1.0  # settled weights' worth of belief that a feature is like the others
 
-
-def _factors(settled: np.ndarray, costs: np.ndarray) -> np.ndarray:
+def _factors(settled: np.ndarray, costs: np.ndarray, doubt: float) -> np.ndarray:
+    """`doubt` is how many settled weights the belief is worth that a feature is like the others."""
     typical = costs.sum() / settled.sum() if costs.sum() > 0 and settled.sum() > 0 else 1.0
-    return (np.maximum(settled, 0) + _DOUBT) / (costs / typical + _DOUBT)
+    return (np.maximum(settled, 0) + doubt) / (costs / typical + doubt)
 
 
 def _hashed_evidence(fit: Regression, regularization: Regularization) -> tuple[np.ndarray, np.ndarray]:
@@ -33,15 +32,15 @@ def hashed_groups(encoder: Encoder) -> np.ndarray:
     return np.array([~encoder.hashed.is_cross & ~has_list, encoder.hashed.is_cross & ~has_list, has_list])
 
 
-def hashed_factors(fit: Regression, regularization: Regularization) -> np.ndarray:
+def hashed_factors(fit: Regression, regularization: Regularization, doubt: float) -> np.ndarray:
     settled, costs = _hashed_evidence(fit, regularization)
     factors = np.ones(len(settled))
     for group in hashed_groups(fit.layout.encoder):
-        factors[group] = _factors(settled[group], costs[group])
+        factors[group] = _factors(settled[group], costs[group], doubt)
     return factors
 
 
-def number_factors(fit: Regression, regularization: Regularization) -> tuple[np.ndarray, np.ndarray]:
+def number_factors(fit: Regression, regularization: Regularization, doubt: float) -> tuple[np.ndarray, np.ndarray]:
     """For the ridge and for the smoothness. A spiky column loosens both, and a gentle one tightens them."""
     layout, roughness = fit.layout, regularization.roughness(fit.layout)
     precision, outputs = fit.precision[: layout.first_leaf].mean(axis=1), fit.coefficients.shape[1]
@@ -53,4 +52,4 @@ def number_factors(fit: Regression, regularization: Regularization) -> tuple[np.
         narrowing = np.linalg.inv(prior) - np.linalg.inv(prior + np.diag(precision[own]))
         settled[:, number] = outputs * (parts * narrowing).sum(axis=(1, 2))
         costs[:, number] = (parts @ w * w).sum(axis=(1, 2))
-    return _factors(settled[0], costs[0]), _factors(settled[1], costs[1])
+    return _factors(settled[0], costs[0], doubt), _factors(settled[1], costs[1], doubt)

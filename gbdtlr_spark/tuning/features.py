@@ -12,7 +12,7 @@ from gbdtlr_spark.metrics.accumulator import COARSE, MetricsAccumulator
 from gbdtlr_spark.model.layout import Layout
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.trees.forest import Forest
-from gbdtlr_spark.tuning.crosses import Residuals, choose_crosses, strongest_fields
+from gbdtlr_spark.tuning.crosses import Budget, Residuals, choose_crosses, strongest_fields
 from gbdtlr_spark.tuning.encoding import (
     choose_bins,
     choose_fine_bins,
@@ -35,6 +35,7 @@ from gbdtlr_spark.values.columns import name_key
 from gbdtlr_spark.values.rows import number_sources
 
 _CROSSES = 32  # each costs about 2% of a pass, and later ones gain little
+_SCORECARD_CELLS = 150  # in a scorecard's one cross: a two-way table that fits a page
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,10 @@ def choose_features(sample: Sample, config: Config, time: str | None, memory_gb:
     recurring = recurring_categories(sample)
     encoder = _binned(sample, config, shaping, recurring, time)
     entropies = entropies_alone(sample, encoder)
-    budget = config.features.crosses
-    if budget == "auto":
-        budget = 0 if config.trees.count == 0 else _CROSSES
-    if budget:
-        encoder = replace(
-            encoder, fine_bins=choose_fine_bins(sample, encoder.bins, -entropies[len(encoder.categories) :])
-        )
+    budget = _cross_budget(config)
+    if budget.count and budget.cells == np.inf:
+        number_strengths = -entropies[len(encoder.categories) :]
+        encoder = replace(encoder, fine_bins=choose_fine_bins(sample, encoder.bins, number_strengths))
 
     fields = Fields(encoder, sample.fit.rows)
     ids: list[Cross] = [(field,) for field in (*recurring, *encoder.lists)]
@@ -77,7 +75,7 @@ def choose_features(sample: Sample, config: Config, time: str | None, memory_gb:
     usable = shaping.may_be_crossed(encoder, strongest_fields(fields, -entropies))
     usable = [field for field in usable if field >= len(encoder.categories) or field in recurring]
     counts = sample.fit.observations.counts
-    crosses = choose_crosses(Residuals(plain, counts), fields, usable, budget) if budget else []
+    crosses = choose_crosses(Residuals(plain, counts), fields, usable, budget)
     distinct = np.append(distinct, expected_distinct(fields, crosses, sample.growth))
     encoder = _with_hashed(encoder, [*ids, *crosses], distinct, config)
     if config.features.target_statistics and config.trees.count and sample.classes == 2:
@@ -94,6 +92,12 @@ def _entropy_left(plain: SampleRegression, sample: Sample) -> float:
     margins = plain.fit_block.margins(plain.coefficients) - sample.offsets
     metrics = MetricsAccumulator.of(margins, fit.labels, fit.true_weights, COARSE).metrics()
     return float(metrics["normalized_entropy"] or 1.0)
+
+
+def _cross_budget(config: Config) -> Budget:
+    if config.features.crosses != "auto":
+        return Budget(config.features.crosses)
+    return Budget(1, _SCORECARD_CELLS) if config.trees.count == 0 else Budget(_CROSSES)
 
 
 def _binned(sample: Sample, config: Config, shaping: Shaping, recurring: list[int], time: str | None) -> Encoder:

@@ -33,7 +33,7 @@ class Move(NamedTuple):
 _STEPS = Move(
     numbers=0.8, smoothness=0.8, ids=0.6, crosses=0.6, lists=0.9, leaves=1.2, leaf_prior_scale=0.15, fading=0.6
 )
-_SPREAD = 3.0
+_SPREAD = 1.8
 _GROWTH, _SHRINKAGE = 1.2, 0.5  # of a step, as Rprop's authors chose them
 _WEAKEST, _STRONGEST = 0.03, 1e6  # penalties past these change no prediction
 _WEAKEST_ON_BINS = 0.2  # a rarely missing number has only this between it and an infinite weight
@@ -76,7 +76,7 @@ class Search:
             steps = steps * np.select([signs * last_signs > 0, signs * last_signs < 0], [_GROWTH, _SHRINKAGE], 1.0)
             current = moved(fit, current, Move(*(-signs * steps)))
             if self.by_evidence:
-                current = _balanced(fit, current, tried[-1].chosen.regularization)
+                current = _balanced(fit, current, tried[-1].chosen.regularization, self.design_effect)
             place, last_signs = place - signs * steps, signs
         best = min(tried, key=lambda trial: trial.loss)
         fit.coefficients = best.coefficients
@@ -108,8 +108,8 @@ def moved(fit: Regression, old: Hyperparameters, move: Move) -> Hyperparameters:
     return Hyperparameters(regularization, float(np.clip(fading_rate, 0.0, _FASTEST_FADING)))
 
 
-def _balanced(fit: Regression, chosen: Hyperparameters, fitted_with: Regularization) -> Hyperparameters:
-    factors = (*number_factors(fit, fitted_with), hashed_factors(fit, fitted_with))
+def _balanced(fit: Regression, chosen: Hyperparameters, fitted_with: Regularization, doubt: float) -> Hyperparameters:
+    factors = (*number_factors(fit, fitted_with, doubt), hashed_factors(fit, fitted_with, doubt))
     return replace(chosen, regularization=_scaled(chosen.regularization, *factors))
 
 

@@ -4,6 +4,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from gbdtlr_spark.compiled import compiled
 from gbdtlr_spark.features.bins import MISSING_BIN
 from gbdtlr_spark.features.statistics import OF_LABEL, TargetStatistics, deviation_codes, keys_of
 from gbdtlr_spark.holdout.sample import Sample
@@ -50,9 +51,19 @@ def _telling_deviations(
     bins, evidence = fields.encoder.bins.codes(fields.rows.numbers), {}
     for field, number in product(ids, numbers):
         groups, is_present = fields[field], bins[number] != MISSING_BIN
-        totals = np.bincount(groups.codes, bins[number])[groups.codes]
-        others = np.bincount(groups.codes, is_present)[groups.codes] - is_present
-        means = np.rint((totals - bins[number]) / np.maximum(others, 1))
-        codes = deviation_codes(bins[number], means, others > 0)
+        totals, rows = _earlier_sums(groups.codes, np.array([bins[number], is_present], np.float64), groups.count)
+        codes = deviation_codes(bins[number], np.rint(totals / np.maximum(rows, 1)), rows > 0)
         evidence[field, number] = residuals.evidence(Groups.of((codes + 3) // 4)).nats
     return sorted((pair for pair in evidence if evidence[pair] > ENOUGH_EVIDENCE), key=lambda pair: -evidence[pair])
+
+
+@compiled
+def _earlier_sums(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """For each line of `values` and each row: the sum over the earlier rows of its group."""
+    sums = np.empty(values.shape)
+    for line in range(len(values)):
+        totals = np.zeros(count)
+        for row, group in enumerate(groups):
+            sums[line, row] = totals[group]
+            totals[group] += values[line, row]
+    return sums

@@ -44,6 +44,7 @@ def held_out(log, changes=None, world=None):
         ("oversampled and shuffled", "group", None),
         ("counts", "random", None),
         ("counts by date, with shocks", "time", "date"),
+        ("history lists", "time", "date"),
         ("running totals", "position", None),
         ("running totals, shuffled", "group", "user_id"),
     ],

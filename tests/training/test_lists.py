@@ -15,7 +15,7 @@ from gbdtlr_spark.readers import read_table
 from gbdtlr_spark.storage.format import model_from_files
 from gbdtlr_spark.training.fit import fit_model
 from gbdtlr_spark.values.nested import MAX_ITEMS
-from tests.clicks import fit, frame_of, quick, score
+from tests.clicks import fit_in_memory, frame_of, quick, score
 
 
 def log(rows, seed):
@@ -47,16 +47,16 @@ TRAIN, TEST = log(8000, 0), log(2000, 1)
 
 
 @pytest.fixture(scope="module")
-def fitted(spark, tmp_path_factory):
-    return fit(frame_of(spark, TRAIN, tmp_path_factory.mktemp("lists")), quick())
+def fitted():
+    return fit_in_memory(TRAIN, quick())
 
 
 def predicted(model, rows):
     return Scorer(model).predict_proba(rows)[:, 1]
 
 
-def test_a_list_beats_its_flattened_form_through_its_cross_with_the_item(spark, tmp_path, fitted):
-    flat = fit(frame_of(spark, by_position(TRAIN), tmp_path), quick())
+def test_a_list_beats_its_flattened_form_through_its_cross_with_the_item(fitted):
+    flat = fit_in_memory(by_position(TRAIN), quick())
     assert ["history", "item"] in fitted.record.crosses
     assert {each.name: each.kind for each in fitted.record.columns} == {
         "history": "list", "item": "category", "user.age": "number",
@@ -91,7 +91,9 @@ def test_other_spellings_of_a_list_train_as_well(spark, tmp_path, fitted, spelli
 
         settings, test = {"data.lists": {"history": "|"}} if spelling == "delimited" else {}, respelt(TEST)
         pq.write_table(respelt(TRAIN), path)
-    model = fit_model(read_table(spark, str(path), quick(settings)), quick(settings)).model
+    model = fit_model(
+        read_table(spark, str(path), quick(settings)), quick(settings | {"trees.backend": "xgboost"})
+    ).model
     usual = log_loss(TEST["click"], predicted(fitted.model, TEST))
     assert log_loss(TEST["click"], predicted(model, test)) == pytest.approx(usual, rel=0.02)
 

@@ -10,7 +10,7 @@ from gbdtlr_spark import Scorer
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.model.training_only import as_trained
 from gbdtlr_spark.storage.format import model_from_files, model_to_files
-from tests.clicks import fit, frame_of, quick, refresh
+from tests.clicks import fit_in_memory, frame_of, quick, refresh
 
 QUALITY = np.linspace(-1, 1, 20)
 ITEMS = {"item_id": np.arange(20), "price": np.full(20, 5.0), "bid": np.full(20, 1.0)}
@@ -40,7 +40,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def models(spark, folder):
     """Trained, and then refreshed on rows in which a higher price sells better."""
-    trained = stored(fit(frame_of(spark, log(0), folder), SHAPED))
+    trained = stored(fit_in_memory(log(0), SHAPED))
     return trained, stored(refresh(frame_of(spark, log(1, 4000, price_effect=0.1), folder), trained, SHAPED))
 
 
@@ -59,8 +59,8 @@ def test_the_probability_is_exactly_monotone_also_after_a_refresh(models, column
         assert steps.sum(axis=1).min() > 0.01
 
 
-def test_training_only_recovers_the_true_order_where_plain_training_does_not(spark, folder, models):
-    plain = fit(frame_of(spark, log(0), folder), quick({"data.exclude": ["position", "slot"]})).model
+def test_training_only_recovers_the_true_order_where_plain_training_does_not(models):
+    plain = fit_in_memory(log(0), quick({"data.exclude": ["position", "slot"]})).model
     assert spearmanr(probabilities(plain, ITEMS), QUALITY)[0] < 0
     assert min(spearmanr(probabilities(model, ITEMS), QUALITY)[0] for model in models) > 0.9
 
@@ -85,9 +85,9 @@ def test_scoring_ignores_the_columns_and_keeps_the_mean(models):
         ({"data.training_only": ["positon"]}, "Did you mean 'position'"),
     ],
 )
-def test_a_setting_that_cannot_hold_is_refused(spark, folder, changes, message):
+def test_a_setting_that_cannot_hold_is_refused(changes, message):
     with pytest.raises(UserError, match=message):
-        fit(frame_of(spark, log(0, 300), folder), SHAPED.updated(changes))
+        fit_in_memory(log(0, 300), SHAPED.updated(changes))
 
 
 def test_a_refresh_cannot_change_the_shape(spark, folder, models):

@@ -29,7 +29,10 @@ def test_the_report_and_the_model_hold_on_later_rows(name):
     luck = 1 / np.sqrt(events)  # about the standard error of the log's own rate, and of the NE of a seventh of it
 
     assert abs(real - reported) < 0.015 + 3 * luck + 0.08 * world.shocks + 0.03 * world.drift
-    assert abs(np.log(predicted.mean() / truth.mean())) < 0.02 + 3 * luck + 0.4 * world.shocks + 0.05 * world.drift
+    unknowable = (
+        0.4 * world.shocks + 0.05 * world.drift + 0.08 * world.new_ids
+    )  # twice the sd of the future's mean effect
+    assert abs(np.log(predicted.mean() / truth.mean())) < 0.02 + 3 * luck + unknowable
     assert real < normalized_entropy(truth, np.full(len(truth), rate)) + 0.002 + luck**2
     if world.signal and events > 1_000 and not world.shocks:
         assert 1 - real > 0.7 * (1 - normalized_entropy(truth, truth))

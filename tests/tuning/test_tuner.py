@@ -92,7 +92,11 @@ def test_edges_are_round_and_keep_every_few_valued_number_apart():
 
 
 def test_no_trees_and_few_bins_give_a_small_model():
-    model = World().fit(changes={"trees.count": 0, "features.bins": 5, "data.exclude": "ad_id"}).model
+    model = (
+        World()
+        .fit(changes={"trees.count": 0, "features.bins": 5, "features.crosses": 0, "data.exclude": "ad_id"})
+        .model
+    )
     assert (len(model.layout.forest), len(model.weights.columns)) == (0, 1 + 3 * 5 + 8)
 
 
