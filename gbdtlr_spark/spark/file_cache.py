@@ -35,7 +35,7 @@ def folders_of(cache: str, writer: Any) -> Iterator[Any]:
     from pyspark import StorageLevel
 
     context, count = writer.context, writer.getNumPartitions()
-    if is_local(context):  # every task sees every folder
+    if is_local(context) or not count:  # every task sees every folder
         kept = folders = writer
     else:
         # An empty block marks the executor that has the folder. Spark sends the partition's tasks there, and dynamic
@@ -79,7 +79,7 @@ def _only_where(wanted: Any, values: Any) -> Any:
         diagonal = pruned(pairs, range(0, len(chunk) ** 2, len(chunk) + 1))
         found = jvm.org.apache.spark.api.java.JavaPairRDD.fromRDD(diagonal, tag, tag).values()
         chunks.append(RDD(found, context, values._jrdd_deserializer))
-    return context.union(chunks) if chunks else values
+    return context.union(chunks)
 
 
 def _remove_closed(context: Any) -> None:

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import copy
 from functools import partial, reduce
 from itertools import accumulate
 from operator import itemgetter
@@ -46,7 +47,9 @@ class Partitions(ABC, Generic[T]):
         return _Connect(frame, make) if is_connect(frame) else _Classic(frame, make)
 
     def map(self, step: Callable[[Iterator[T]], Iterable[U]]) -> "Partitions[U]":
-        return type(self)(self.base, partial(_chained, self.step, step))  # type: ignore[return-value]
+        mapped: Partitions[Any] = copy(self)
+        mapped.step = partial(_chained, self.step, step)
+        return mapped
 
     def reduce(self, merge: Callable[[T, T], T], value_bytes: int = 0) -> T | None:
         """Merge all values, in a tree if the partitions are many or a value may be large. None if there is no value."""
@@ -201,18 +204,22 @@ class _InFiles(_Classic[T]):
 
 
 class _Connect(Partitions[T]):
+    _count: int | None = None  # where it is known. To ask for the cores costs a job.
+
     @property
     def _frame(self) -> DataFrame:
         if self.step is _unpickled:
             return self.base
         return self.base.mapInArrow(partial(_pickled, self.step), "value binary")
 
-    def _holding(self, frame: DataFrame) -> Partitions[Any]:
-        return _Connect(frame, _unpickled)
+    def _holding(self, frame: DataFrame, count: int | None) -> Partitions[Any]:
+        held = _Connect[Any](frame, _unpickled)
+        held._count = count
+        return held
 
     @property
     def count(self) -> int:
-        return self.cores
+        return self._count or self.cores
 
     @property
     def cores(self) -> int:
@@ -226,17 +233,19 @@ class _Connect(Partitions[T]):
     def cached(self) -> Iterator[Partitions[T]]:
         frame = self._frame.persist()
         try:
-            yield self._holding(frame)
+            yield self._holding(frame, self._count)
         finally:
             frame.unpersist()
 
     def shuffle(self, count: int) -> Partitions[Any]:
         numbered = self.base.mapInArrow(partial(_numbered, self.step, count), "number long, value binary")
-        return self._holding(numbered.repartition(count, "number").select("value"))
+        return self._holding(numbered.repartition(count, "number").select("value"), count)
 
     def joined(self, *others: Any, at_most: int | None = None) -> Partitions[T]:
         frame = reduce(lambda frame, other: frame.union(other._frame), others, self._frame)
-        return self._holding(frame.coalesce(at_most) if at_most else frame)
+        if at_most:
+            return self._holding(frame.coalesce(at_most), at_most)
+        return self._holding(frame, None if others else self._count)
 
     def broadcast(self, value: U) -> AbstractContextManager[Callable[[], U]]:
         return nullcontext(lambda: value)

@@ -77,6 +77,12 @@ def test_a_task_that_finds_no_files_makes_its_partition_again(spark, disk, tmp_p
     assert (made(tmp_path), set(disk.glob("*"))) == ([0, 1, 2, 2], before)
 
 
+def test_partitions_may_be_empty_or_absent(spark, on_a_cluster):
+    for frame, expected in ((spark.range(1, numPartitions=3), [1]), (spark.range(3).where("false"), [])):
+        with Partitions.of(frame, partial(map, len)).cached() as cached:
+            assert cached.collect() == expected
+
+
 def test_joined_partitions_keep_their_own_steps(spark, tmp_path):
     with numbered(spark, 3, tmp_path).cached() as cached:
         counts = cached.map(lambda values: [[len(list(values))]])
