@@ -21,7 +21,6 @@ class Block:
     labels: np.ndarray
     weights: np.ndarray
     offsets: np.ndarray | None = None  # added to the margins: (rows or 1, outputs)
-    counts: np.ndarray | None = None  # the input rows that each row stands for, where duplicates were merged
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -50,8 +49,7 @@ class Block:
 
     def take(self, rows: slice | np.ndarray) -> "Block":
         offsets = self.offsets if self.offsets is None or len(self.offsets) == 1 else self.offsets[rows]
-        counts = None if self.counts is None else self.counts[rows]
-        return Block(self.matrix[rows], self.columns, self.labels[rows], self.weights[rows], offsets, counts)
+        return Block(self.matrix[rows], self.columns, self.labels[rows], self.weights[rows], offsets)
 
 
 @compiled

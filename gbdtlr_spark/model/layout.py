@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from gbdtlr_spark.features.encoder import Codes, Encoder
+from gbdtlr_spark.features.encoder import Encoder
 from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.objective import INTERCEPT
 from gbdtlr_spark.linear.one_hot import OneHotMatrix
@@ -41,26 +41,18 @@ class Layout(WithoutCaches):
     def ones_per_row(self) -> int:
         return 1 + len(self.bin_starts) + len(self.forest) + len(self.encoder.single)
 
+    def block(self, rows: Rows, labels: np.ndarray, weights: np.ndarray) -> Block:
+        """`matrix` for the solver: with every column before `first_bucket`, and the buckets that these rows use."""
+        matrix, columns = self.matrix(rows).narrowed(self.first_bucket)
+        return Block(matrix, columns, labels.astype(np.uint8), weights)
+
     def matrix(self, rows: Rows) -> OneHotMatrix:
         """Each row's leaves, joined with its own features, in all `width` columns."""
         codes = self.encoder.encode(rows)
-        return self._joined(codes, self.forest.leaves(codes.tree_inputs))
-
-    def block(self, rows: Rows, labels: np.ndarray, weights: np.ndarray) -> Block:
-        """The same for the solver: with every column before `first_bucket`, and the buckets that these rows use."""
-        codes = self.encoder.encode(rows)
-        return self.block_of(codes, self.forest.leaves(codes.tree_inputs), labels, weights)
-
-    def block_of(self, codes: Codes, leaves: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Block:
-        """`block`, for rows whose codes and leaves are known."""
-        matrix, columns = self._joined(codes, leaves).narrowed(self.first_bucket)
-        return Block(matrix, columns, labels.astype(np.uint8), weights)
-
-    def _joined(self, codes: Codes, leaves: np.ndarray) -> OneHotMatrix:
-        rows = leaves.shape[1]
-        small = np.concatenate([np.zeros((1, rows), np.uint8), codes.bins, leaves])
+        leaves = self.forest.leaves(codes.tree_inputs)
+        small = np.concatenate([np.zeros((1, len(rows)), np.uint8), codes.bins, leaves])
         starts = np.concatenate([[INTERCEPT], self.bin_starts, self.first_leaf + self.forest.leaf_starts])
-        shape = (rows, self.width)
+        shape = (len(rows), self.width)
         lists = [
             csr_array((items.values.astype(np.float32), buckets + self.first_bucket, items.bounds.copy()), shape)
             for items, buckets in codes.items

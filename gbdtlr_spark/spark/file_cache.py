@@ -5,12 +5,15 @@ only passes on the name of a folder.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from gbdtlr_spark.spark import local_files
+
+T = TypeVar("T")
+Step = Callable[[Iterator[Any]], Iterable[Any]]
 
 _CHUNK = 100  # partitions. The driver holds an object for each pair of them in a chunk.
 
@@ -51,6 +54,29 @@ def folders_of(cache: str, writer: Any) -> Iterator[Any]:
         with suppress(Exception):  # the session may have ended, and taken the files with it
             kept.unpersist()
             _remove_closed(context)
+
+
+def share(all_values: Callable[[], Iterator[T]], count: int, tasks: Iterator[int]) -> Iterator[T]:
+    """Each value goes to the task that has the fewest bytes so far."""
+    own, loads = set(tasks), [0] * count
+    for value in all_values():
+        task = loads.index(min(loads))
+        loads[task] += local_files.size_of(value)
+        if task in own:
+            yield value
+
+
+def paired(place: int, record: T) -> tuple[int, T]:
+    return place, record
+
+
+def each_alone(step: Step, records: Iterator[Any]) -> Iterator[Any]:
+    """A record names one partition's folder, and `step` must still see that partition by itself."""
+    return (value for record in list(records) for value in step(iter([record])))
+
+
+def each_by_its_own(steps: Sequence[Step], pairs: Iterator[tuple[int, Any]]) -> Iterator[Any]:
+    return (value for place, record in list(pairs) for value in steps[place](iter([record])))
 
 
 def _if_missing(cache: str, partition: int, nothing: Iterator[Any]) -> list[bool]:

@@ -20,13 +20,12 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
-from gbdtlr_spark.spark import local_files
+from gbdtlr_spark.spark import file_cache, local_files
 from gbdtlr_spark.spark.connect_files import is_connect
-from gbdtlr_spark.spark.file_cache import allows_files, folders_of, is_local
+from gbdtlr_spark.spark.file_cache import Step, allows_files, folders_of, is_local
 
 T = TypeVar("T")
 U = TypeVar("U")
-Step = Callable[[Iterator[Any]], Iterable[Any]]
 
 DIRECT_BYTES = 64 * 2**20  # of partial results, the most that one process should receive
 _FAN_IN = 32  # and the most partial results
@@ -183,19 +182,20 @@ class _InFiles(_Classic[T]):
         """On one machine nothing has to move: each task opens all folders, and takes its share of the values."""
         if not is_local(self._context):
             return super().balanced()
-        records, cores = self.base.collect(), self.cores
+        cores = self.cores
+        all_values = partial(file_cache.each_alone, self.step, self.base.collect())
         tasks = self._context.parallelize(range(cores), cores)
-        return nullcontext(_InFiles(tasks, partial(_share, partial(_each_alone, self.step, records), cores)))
+        return nullcontext(_InFiles(tasks, partial(file_cache.share, all_values, cores)))
 
     def joined(self, *others: Any, at_most: int | None = None) -> Partitions[T]:
         parts = [self, *others]
         if not all(isinstance(each, _InFiles) for each in parts):
             return super().joined(*others, at_most=at_most)
         if all(each.step is self.step for each in others):
-            bases, step = [each.base for each in parts], partial(_each_alone, self.step)
+            bases, step = [each.base for each in parts], partial(file_cache.each_alone, self.step)
         else:
-            bases = [each.base.map(partial(_paired, place)) for place, each in enumerate(parts)]
-            step = partial(_each_by_its_own, [each.step for each in parts])
+            bases = [each.base.map(partial(file_cache.paired, place)) for place, each in enumerate(parts)]
+            step = partial(file_cache.each_by_its_own, [each.step for each in parts])
         folders = self._context.union(bases) if others else bases[0]
         # On a cluster, Spark would join partitions of different executors, which would then be made again.
         if at_most and at_most < folders.getNumPartitions() and is_local(self._context):
@@ -271,28 +271,6 @@ def _census(values: Iterator[Any]) -> list[tuple[str, int]]:
 
 def _in_turn(firsts: Sequence[int], values: Iterator[T]) -> Iterator[tuple[int, T]]:
     return enumerate(values, firsts[TaskContext.get().partitionId()])  # type: ignore[union-attr]
-
-
-def _share(all_values: Callable[[], Iterator[T]], count: int, tasks: Iterator[int]) -> Iterator[T]:
-    """Each value goes to the task that has the fewest bytes so far."""
-    own, loads = set(tasks), [0] * count
-    for value in all_values():
-        task = loads.index(min(loads))
-        loads[task] += local_files.size_of(value)
-        if task in own:
-            yield value
-
-
-def _paired(place: int, record: T) -> tuple[int, T]:
-    return place, record
-
-
-def _each_alone(step: Step, records: Iterator[Any]) -> Iterator[Any]:
-    return (value for record in list(records) for value in step(iter([record])))
-
-
-def _each_by_its_own(steps: Sequence[Step], pairs: Iterator[tuple[int, Any]]) -> Iterator[Any]:
-    return (value for place, record in list(pairs) for value in steps[place](iter([record])))
 
 
 def _pickled(step: Step, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

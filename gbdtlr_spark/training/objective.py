@@ -18,7 +18,6 @@ from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.linear.gradient_sum import GradientAggregator
 from gbdtlr_spark.linear.objective import INTERCEPT
-from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 from gbdtlr_spark.spark.partitions import DIRECT_BYTES, Partitions, Step
 
 _FEW_TASKS = 4
@@ -78,13 +77,6 @@ class DistributedObjective:
             ranges = sums.map(partial(_by_range, count)).shuffle(count).map(_added_up).collect()
         return GradientAggregator.joined([each for _, each in sorted(ranges, key=lambda pair: pair[0])])
 
-    def metrics(self, coefficients: np.ndarray) -> MetricsAccumulator:
-        blocks = self.blocks
-        with blocks.broadcast(coefficients) as weights:
-            found = blocks.map(partial(_metrics, weights)).reduce(MetricsAccumulator.merge)
-        assert found is not None
-        return found
-
 
 def _renumbered(used: Callable[[], ColumnSet], blocks: Iterable[Block]) -> Iterator[Block]:
     for block in blocks:
@@ -115,8 +107,3 @@ def _added_up(parts: Iterable[tuple[int, GradientAggregator]]) -> Iterable[tuple
     for number, part in parts:
         totals[number] = totals[number].merge(part) if number in totals else part
     return totals.items()
-
-
-def _metrics(weights: Callable[[], np.ndarray], blocks: Iterable[Block]) -> Iterator[MetricsAccumulator]:
-    for block in blocks:
-        yield MetricsAccumulator.of(block.margins(weights()), block.labels, block.weights, counts=block.counts)
