@@ -75,7 +75,7 @@ class Explainer:
             if term < len(bins):
                 kind, rule = "number", writer.bin(term, int(bins[term]))
             elif term < len(indices):
-                kind, rule = "rule", writer.leaf(indices[term] - layout.first_leaf)
+                kind, rule = "rule", writer.leaf(int(indices[term]) - layout.first_leaf)
             else:
                 feature, item = hashed[term - len(indices)]
                 rule = writer.hashed(feature, 0, bins, item)

@@ -13,6 +13,7 @@ from gbdtlr_spark.values.keys import MISSING_KEY
 from gbdtlr_spark.values.rows import Rows
 
 _MOST_POINTS, _MOST_VALUES = 24, 10
+_LEAST_COVERED = 0.05  # of the rows
 
 Point = dict[str, Any]  # a `value`, which is None if missing; its mean `effect`; and its `share` of the rows
 
@@ -35,6 +36,11 @@ def curve_of(
         if source.column == column
     ]
     return max(curves, key=lambda curve: _variance(curve["points"]))
+
+
+def is_telling(curve: dict[str, Any]) -> bool:
+    """A few ids among thousands, each in a few rows, tell nothing of their column."""
+    return len(curve["points"]) > 1 and sum(point["share"] for point in curve["points"]) >= _LEAST_COVERED
 
 
 def _variance(points: Any) -> float:

@@ -20,7 +20,7 @@ from gbdtlr_spark.trees.forest import LEAF, Forest
 from gbdtlr_spark.values.keys import MISSING_KEY
 from gbdtlr_spark.values.rows import Items, Rows
 
-_CACHED_ROWS = 512
+_CACHED_ROWS = 256
 _FEWEST_ROWS, _MOST_ROWS = 2_000, 20_000
 _MOST_ENTRIES = 10_000_000  # rows × weights in a row × outputs
 
@@ -71,7 +71,7 @@ class Effects:
         for number, source in enumerate(encoder.numbers):
             if source.column.name in encoder.training_only:  # the same in every row, so part of the baseline
                 means[1 + number] = model.dense_weights[starts[1 + number] + encoder.bins.missing[number]]
-        self._starts = starts[1:, None].astype(np.int32)
+        self._starts = starts[1:, None].astype(np.uint32)
         self.dense = model.dense_weights - means[groups]
 
         buckets = weights.columns[count:] - layout.first_bucket
@@ -120,8 +120,10 @@ class Effects:
     def by_column(self, active: ActiveFeatures, output: int) -> np.ndarray:
         """(columns, rows), adding up to each row's margin minus the baseline. A cross is split evenly."""
         shares = self._attributions[output]
-        sums = np.zeros((shares.shape[1], active.dense.shape[1]))
-        _add_shares(sums, active.dense, shares.indptr, shares.indices, shares.data)
+        by_row = np.zeros((active.dense.shape[1], shares.shape[1]))
+        unsigned = (each.astype(np.uint32, copy=False) for each in (active.dense, shares.indptr, shares.indices))
+        _add_shares(by_row, shares.data, *unsigned)
+        sums = by_row.T.copy()
         encoder = self.layout.encoder
         singles = (
             self._hashed[ranks, output] - self._means[each, output]
@@ -136,14 +138,15 @@ class Effects:
 
 @compiled
 def _add_shares(
-    sums: np.ndarray, active: np.ndarray, bounds: np.ndarray, columns: np.ndarray, shares: np.ndarray
+    sums: np.ndarray, shares: np.ndarray, active: np.ndarray, bounds: np.ndarray, columns: np.ndarray
 ) -> None:
-    """To `sums`, (columns, rows), add the lines of a CSR matrix that are `active`, (terms, rows), in each row."""
-    for first in range(0, sums.shape[1], _CACHED_ROWS):
+    """To `sums`, (rows, columns), add the lines of a CSR matrix that are `active`, (terms, rows), in each row."""
+    for first in range(0, len(sums), _CACHED_ROWS):
         for lines in active:
             for row in range(first, min(first + _CACHED_ROWS, len(lines))):
-                for entry in range(bounds[lines[row]], bounds[lines[row] + 1]):
-                    sums[columns[entry], row] += shares[entry]
+                own, line = sums[row], lines[row]
+                for entry in range(bounds[line], bounds[line + np.uint32(1)]):
+                    own[columns[entry]] += shares[entry]
 
 
 def _group_sums(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gbdtlr_spark.errors import shortened
-from gbdtlr_spark.explain.curves import curve_of
+from gbdtlr_spark.explain.curves import curve_of, is_telling
 from gbdtlr_spark.explain.effects import Effects, affordable_rows, spread_out
 from gbdtlr_spark.explain.rule_text import MIN_ROWS, LeafPaths, Rule, RuleWriter
 from gbdtlr_spark.features.hashing import mixed
@@ -115,7 +115,7 @@ class _Importance:
                     self.model.layout.encoder, column, converted, self.rows, contributions[place], self.weights
                 )
                 curves[place] = curve | {"class": shortened(self.model.labels.texts[self._class_of(output)])}
-        return [curves[place] for place in outputs if len(curves[place]["points"]) > 1]
+        return [curves[place] for place in outputs if is_telling(curves[place])]
 
     def largest_effects(self, terms: Iterable[int], most: int) -> list[dict[str, Any]]:
         """Ranked by effect × √support, with each term's first few before the others."""
@@ -156,7 +156,7 @@ class _Importance:
         if term < len(bins):
             return writer.bin(term, int(bins[term]))
         if term < len(dense):
-            return writer.leaf(dense[term] - self.model.layout.first_leaf)
+            return writer.leaf(int(dense[term]) - self.model.layout.first_leaf)
         return writer.hashed(self.single[term - len(dense)], row, bins)
 
     def _described(self, candidate: _Candidate, groups: np.ndarray) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from gbdtlr_spark.report.verdict import MEASURED_ON, comparison, quoted_names, v
 if TYPE_CHECKING:
     from jinja2 import Template
 
+_WIDE_LIMIT = 1.0  # of PSI: a column with such a limit is always changing, so its plot would only alarm
 _SMALL_MOVE = 0.2  # in log-odds: no smaller one fills a bar
 _CONDITIONS, _MONITORED = 10, 5  # the most that a page shows
 
@@ -64,16 +65,17 @@ def render_monitor(result: Mapping[str, Any]) -> str:
     """`result` is what `gbdtlr monitor` prints."""
     result = _all_shortened(result)
     periods, names = result["periods"], [_or_missing(each["period"]) for each in result["periods"]]
-    drifted_first = sorted(result["columns"], key=lambda each: each["state"] == "stable")
-    shown = [result["score"], *drifted_first[:_MONITORED]]
+    drifted = [each for each in result["columns"] if each["state"] != "stable"]
+    steady = [each for each in result["columns"] if each["state"] == "stable" and each["limit"] < _WIDE_LIMIT]
+    shown = [result["score"], *[*drifted, *steady][:_MONITORED]]
     plots = []
     if periods:
         for each in shown:
             indices = [period["psi"].get(each["name"]) for period in periods]
-            plots.append(over_periods(f"PSI of {each['name']}", "", names, indices, MAJOR_SHIFT))
+            plots.append(over_periods(f"PSI of {each['name']}", names, indices, MAJOR_SHIFT))
         if result["mean_probability"] is not None:
-            plots.append(over_periods("Mean probability", "", names, [each["mean_probability"] for each in periods]))
-        plots.append(over_periods("Rows", "", names, [each["rows"] for each in periods]))
+            plots.append(over_periods("Mean probability", names, [each["mean_probability"] for each in periods]))
+        plots.append(over_periods("Rows", names, [each["rows"] for each in periods]))
     return _template().render(
         title="Stability against training",
         body="monitor.html.j2",

@@ -15,7 +15,7 @@ from gbdtlr_spark.report.verdict import wilson_interval
 Points = Sequence[tuple[float, float]]
 
 _MOST_DOTS = 62
-_LONGEST_TICK, _TICK_CHARACTERS = 16, 54  # in one label, and along an axis
+_LONGEST_TICK, _TICK_CHARACTERS = 16, 51  # in one label, and along an axis
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,7 @@ class Axis:
         names = [name if len(name) <= _LONGEST_TICK else f"{name[: _LONGEST_TICK - 1]}…" for name in names]
         gaps = max(1, _TICK_CHARACTERS // (max(map(len, names)) + 3) - 1)
         last = max(len(names) - 1, 1)
-        inner = range(0, last - last // gaps // 2 - last // gaps // 4, math.ceil(last / gaps))
-        ticks = [*inner, last]
+        ticks = np.unique(np.linspace(0, last, gaps + 1).round()).astype(int).tolist()
         return cls(title, ticks, [names[tick] if tick < len(names) else "" for tick in ticks])
 
     def fraction(self, value: float) -> float:
@@ -110,14 +109,14 @@ def _calibration(deciles: Mapping[str, list[float]]) -> Plot:
 
 
 def over_periods(
-    title: str, caption: str, periods: Sequence[str], values: Sequence[float | None], level: float | None = None
+    title: str, periods: Sequence[str], values: Sequence[float | None], level: float | None = None
 ) -> Plot:
-    """Without the periods whose value is undefined. `level` is a dashed line, with some room around it."""
+    """Periods without a value are left out. `level` is a dashed line; without one, the axis starts at zero."""
     line = [(place, value) for place, value in enumerate(values) if value is not None]
-    ends = [value for _, value in line] + ([] if level is None else [0.9 * level, 1.1 * level])
-    x, y = Axis.naming("", periods), Axis.covering("", min(ends, default=0), max(ends, default=1))
+    ends = [value for _, value in line] + ([0.0] if level is None else [0.9 * level, 1.1 * level])
+    x, y = Axis.naming("", periods), Axis.covering("", min(ends), max(ends))
     reference = [] if level is None else [(0, level), (x.ticks[-1], level)]
-    return Plot(title, caption, x, y, [line], reference, dots=len(line) <= _MOST_DOTS)
+    return Plot(title, "", x, y, [line], reference, dots=len(line) <= _MOST_DOTS)
 
 
 def period_plots(run: Mapping[str, Any]) -> list[Plot]:
@@ -132,7 +131,7 @@ def period_plots(run: Mapping[str, Any]) -> list[Plot]:
     }
     names = [each["period"] for each in periods]
     return [
-        over_periods(title, "", names, [each[key] for each in periods], metrics[key])
+        over_periods(title, names, [each[key] for each in periods], metrics[key])
         for key, title in measures.items()
         if key in metrics
     ]
