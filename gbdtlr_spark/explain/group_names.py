@@ -16,7 +16,8 @@ def group_names(model: Model, line: int) -> list[str]:
     reference, encoder = model.distributions, model.layout.encoder
     category = line - len(encoder.numbers)
     if category < 0:
-        names = _ranges(reference.edges[line])
+        is_flag = encoder.numbers[line].column.kind == "boolean" and reference.edges[line, 0] == 0.5
+        names = ["false", "true"] if is_flag else _ranges(reference.edges[line])
     elif category == len(encoder.categories):
         names = _scores(model)
     elif reference.is_id[category]:

@@ -28,6 +28,7 @@ _MOST_FOR_NEW_IDS = 3.0  # of PSI; an id that is stuck has twice that
 _NEARLY_CONSTANT = 0.98  # a column whose commonest group has this share is stuck by nature
 _EMPTIED = 0.05  # of its share in training, which a group keeps at most
 _EMPTIED_SHARES = {"category": 0.5, "number": 0.19}  # of the training rows: one site may leave, but not two deciles
+_PLAINLY = 2  # times the limit
 _MOST_WARNINGS = 10
 _MATTERS = 0.05  # in log-odds
 
@@ -91,7 +92,8 @@ def stability_of(model: Model, counts: GroupCounts) -> list[Stability]:
     stuck = _stuck(shares, expected, reference.run_length / rows + reference.correlation)
     drifted = stuck | (indices > limits)
     moved = _moved_score(model, shares)
-    broken = drifted & (moved > _MATTERS) & (stuck | _emptied(model, shares))
+    out_of_range = _emptied(model, shares) & (indices > _PLAINLY * limits)
+    broken = (stuck | out_of_range) & (moved > _MATTERS)
 
     def judged(name: str, line: int) -> Stability:
         flags = bool(drifted[line]), bool(broken[line])

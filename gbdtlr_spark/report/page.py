@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
@@ -23,6 +24,7 @@ from gbdtlr_spark.report.verdict import MEASURED_ON, comparison, quoted_names, v
 if TYPE_CHECKING:
     from jinja2 import Template
 
+_DIRECTION_MARKS = re.compile("[\u202a-\u202e\u2066-\u2069]")  # one in a name would reverse the sentence after it
 _WIDE_LIMIT = 1.0  # of PSI: a column with such a limit is always changing, so its plot would only alarm
 _SMALL_MOVE = 0.2  # in log-odds: no smaller one fills a bar
 _CONDITIONS, _MONITORED = 10, 5  # the most that a page shows
@@ -96,10 +98,10 @@ def _all_shortened(value: Any, limit: int = LONGEST_VALUE) -> Any:
     """Shorten every text in a JSON value. A rule may be longer, because it is made of several names and values."""
     if isinstance(value, Mapping):
         limits = {"text": LONGEST_LINE, "brief": LONGEST_LINE, "input": LONGEST_LINE}
-        return {shortened(key): _all_shortened(each, limits.get(key, limit)) for key, each in value.items()}
+        return {_all_shortened(key): _all_shortened(each, limits.get(key, limit)) for key, each in value.items()}
     if isinstance(value, list):
         return [_all_shortened(each, limit) for each in value]
-    return shortened(value, limit) if isinstance(value, str) else value
+    return _DIRECTION_MARKS.sub("\ufffd", shortened(value, limit)) if isinstance(value, str) else value
 
 
 def _shown_settings(settings: Mapping[str, Any]) -> dict[str, str]:

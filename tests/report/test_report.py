@@ -1,5 +1,6 @@
 """The report's verdicts and pages, from stored records with metrics of made-up predictions."""
 
+import html
 import json
 import re
 
@@ -9,8 +10,10 @@ from scipy.special import logit
 from scipy.stats import binomtest
 
 from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
+from gbdtlr_spark.report.notebook import Page
 from gbdtlr_spark.report.page import render_backtest, render_report
 from gbdtlr_spark.report.verdict import verdict_of, wilson_interval
+from tests.ads import ad_fit
 from tests.conftest import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures" / "stored_0_1_0"
@@ -140,3 +143,17 @@ def test_a_backtest_has_a_dot_for_each_defined_entropy(days):
     assert page.count("<circle") == 2 * days - 1
     assert len(set(re.findall(r'cx="(.*?)"', page))) == days
     assert "&lt;never&gt;" in page
+
+
+def test_a_committee_finds_what_it_asks_for():
+    fitted = ad_fit().with_input("s3a://key:secret@bucket/clicks?signature=secret")
+    page, metrics = fitted.files()["report.html"].decode(), fitted.record.metrics
+    expected = ["s3a://bucket/clicks<", "14,000", f"numpy {np.__version__}", "Each important column's effect"]
+    assert [text for text in [*expected, f"{metrics['ks']:.3f}", f"{metrics['gini']:.3f}"] if text not in page] == []
+    assert "secret" not in page
+
+
+def test_a_notebook_gets_the_whole_page_in_a_frame():
+    page = render_report(run_of())
+    [inside] = re.fullmatch(r'<iframe sandbox srcdoc="([^"<>]*)" .*</iframe>', Page(page)._repr_html_()).groups()
+    assert html.unescape(inside) == page
