@@ -1,17 +1,13 @@
 """A log of ads in which time passes and ids come and go, but nothing is wrong; and models of it, without a JVM."""
 
-from dataclasses import replace
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from gbdtlr_spark.explain.reference import distributions_of
 from gbdtlr_spark.settings.config import Config
-from gbdtlr_spark.training.fit import fit_model
-from tests.in_memory import table_of
+from tests.truth.worlds import fit_rows
 
 TRAINING_DAYS = 14
 SITES = ["news", "mail", "games", "maps"]
@@ -54,15 +50,7 @@ def ad_config(**changes):
 
 
 def fitted_on(rows, **changes):
-    table = replace(table_of(rows.reset_index(drop=True)), source=SimpleNamespace(sparkSession=None))
-    fitted = fit_model(table, ad_config(trees__backend="xgboost", **changes))
-    model = fitted.model
-    converted = model.converter.converted(__import__("pyarrow").table(rows))
-    weights = (
-        rows[changes["data__weight_column"]].to_numpy(float) if "data__weight_column" in changes else np.ones(len(rows))
-    )
-    found = distributions_of(model, converted, model.converter.rows(converted), weights, len(rows))
-    return replace(fitted, model=replace(model, distributions=found))
+    return fit_rows(rows, ad_config(trees__backend="xgboost", **changes))
 
 
 @cache

@@ -164,9 +164,11 @@ class _Importance:
         output = int(np.abs(candidate.effects).argmax())
         meeting = np.flatnonzero(groups == groups[row])
         support = float(self.weights[meeting].sum())
+        rule = self._rule(self.full, term, row)
+        has_sets = len(self.active.bins) <= term < len(self.active.dense)
         return {
-            "text": str(self._rule(self.full, term, row)),
-            "brief": self._rule(self.brief, term, row).conditions,
+            "text": str(rule),
+            "brief": (self._rule(self.brief, term, row) if has_sets else rule).conditions,
             "class": shortened(self.model.labels.texts[self._class_of(output)]),
             "effect": float(candidate.effects[output]),
             "rows": len(meeting),

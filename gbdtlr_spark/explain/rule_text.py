@@ -31,6 +31,7 @@ from gbdtlr_spark.values.rows import Rows
 
 MIN_ROWS = 10  # nothing rarer is named: it would be noise, and a value so rare could identify a person
 
+_COUNT_CODES = count_codes(np.arange(2**16))
 _DAY = 86_400
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _NEEDS_NO_QUOTES = re.compile(r"[\w.+/&:-]+")
@@ -172,12 +173,12 @@ class RuleWriter:
 
     def _deviation(self, feature: int, codes: np.ndarray) -> str:
         """How many bins a number lies above its id's mean bin. `codes` are consecutive."""
-        number, owner = (shortened(str(each)) for each in self._encoder.tree_inputs[feature])
-        what = f"bins_above_mean({number} by {owner})"
+        number, *owners = (shortened(str(each)) for each in self._encoder.tree_inputs[feature])
+        what = f"bins_above_mean({number} by {' × '.join(owners)})"
         low, high = codes[0] - 1 - NO_DEVIATION, codes[-1] - NO_DEVIATION
         if codes[0] == UNKNOWN_DEVIATION:
             return f"{what} is unknown" if len(codes) == 1 else f"({what} <= {high} or is unknown)"
-        return f"{what} > {low}" if high == NO_DEVIATION - 1 else f"{low} < {what} <= {high}"
+        return f"{what} > {low}" if high == NO_DEVIATION - 1 else f"{what} > {low} and <= {high}"
 
     def _statistic(self, name: str, is_count: bool, codes: np.ndarray) -> str:
         """`codes` are consecutive."""
@@ -185,7 +186,7 @@ class RuleWriter:
         def edge(code: int) -> str:
             """Between that code and the next."""
             if is_count:
-                return f"{np.count_nonzero(count_codes(np.arange(2**16)) <= code) - 1:,}"
+                return f"{_COUNT_CODES.searchsorted(code, 'right') - 1:,}"
             return f"{expit(logit(self._encoder.statistics.base_rate) + (code + 0.5 - UNSEEN[0]) * RATE_STEP):.2%}"
 
         what, low, high = f"{'count' if is_count else 'positive_rate'}({name})", codes[0] - 1, codes[-1]

@@ -36,7 +36,7 @@ def render_report(run: Mapping[str, Any]) -> str:
     conditions = [*insights["values"][:_CONDITIONS], *insights["rules"][:_CONDITIONS]]
     conditions.sort(key=lambda each: -abs(each["effect"]) * math.sqrt(each["support"]))
     run = _all_shortened({**run, "insights": insights | {"values": conditions[:_CONDITIONS], "rules": []}})
-    curves = run["insights"].get("curves", [])
+    curves = run["insights"]["curves"]
     reach = max((abs(point["effect"]) for curve in curves for point in curve["points"]), default=0.0)
     ablations, label = run.get("parts") or {}, run["settings"].get("data", {}).get("label")
     excesses = [end for name, each in ablations.items() if name != "constant" for end in each["excess_interval"]]

@@ -120,7 +120,7 @@ def over_periods(
 
 
 def period_plots(run: Mapping[str, Any]) -> list[Plot]:
-    periods, metrics = run.get("periods"), run["metrics"]
+    periods, metrics = run["periods"], run["metrics"]
     if not periods:
         return []
     measures = {

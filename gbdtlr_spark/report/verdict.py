@@ -10,7 +10,6 @@ import numpy as np
 from gbdtlr_spark.errors import shortened
 
 MEASURED_ON = {
-    "hash": "held-out rows",
     "random": "held-out rows",
     "time": "latest rows",
     "position": "last rows",
@@ -20,6 +19,14 @@ MEASURED_ON = {
 }
 MIN_MINORITY_ROWS = 30  # with fewer rows outside the majority class, normal intervals are not reliable
 
+_HOW_HELD_OUT = {
+    "random": "Rows were held out at random.",
+    "time": "The latest rows were held out.",
+    "position": "The last rows of the input were held out.",
+    "group": "Rows were held out at random, with all copies of a row on one side.",
+    "given": "Your own validation rows were held out, and never trained on.",
+    "none": "There were too few rows to hold any out.",
+}
 _SLIGHT_GAIN = 0.02
 _RELIANCE_ON_AN_ID = 0.03  # the log loss that it saves, as a share
 _ALLOWED_BIAS = 0.05
@@ -51,16 +58,14 @@ def cure_for(stop_reason: str) -> str:
 
 
 def how_held_out(method: str, column: str | None) -> str:
-    name = f"“{shortened(column)}”" if column else "the time column"
+    if column is None:
+        return _HOW_HELD_OUT[method]
+    name = f"“{shortened(column)}”"
     return {
-        "hash": "Rows were held out at random.",
-        "random": "Rows were held out at random.",
-        "position": "The last rows of the input were held out.",
         "time": f"The latest rows by {name} were held out.",
+        "position": f"The input is sorted by {name}, so the last rows of each of its values were held out.",
         "group": f"Whole values of {name} were held out, so the metrics are those of new ones.",
-        "given": "Your own validation rows were held out, and never trained on.",
-        "none": "There were too few rows to hold any out.",
-    }[method]
+    }.get(method, _HOW_HELD_OUT[method])
 
 
 def about_new_rows(run: Mapping[str, Any]) -> list[str]:
@@ -81,7 +86,7 @@ def about_new_rows(run: Mapping[str, Any]) -> list[str]:
             sentences.append(
                 f"Few held-out rows have a new {name}. With a new one in every row, {figures(each['if_all_new'])}."
             )
-    if run["validation"] in ("hash", "random") and ids and ids[0]["excess_loss"] > _RELIANCE_ON_AN_ID:
+    if run["validation"] == "random" and ids and ids[0]["excess_loss"] > _RELIANCE_ON_AN_ID:
         name = shortened(ids[0]["column"])
         sentences.append(f"If most rows to come will have a new “{name}”, set data.group_column to it.")
     return sentences

@@ -12,16 +12,16 @@ from sklearn import metrics as oracle
 from gbdtlr_spark import Scorer
 from gbdtlr_spark.storage.folder import LocalFolder
 from gbdtlr_spark.storage.model_folder import model_id, write_model
-from tests.clicks import click_table, fit, frame_of, quick
+from tests.clicks import click_table, fit_in_memory, quick
 
 
 @pytest.fixture(scope="module")
-def folder(spark, tmp_path_factory):
+def folder(tmp_path_factory):
     """With two models, `good` and `blind`, and `rows` in three files, whose labels are backwards on site b."""
     folder = tmp_path_factory.mktemp("ranking")
-    frame = frame_of(spark, click_table(3000, shift=-2.5), folder)
+    table = click_table(3000, shift=-2.5)
     for name, excluded in {"good": [], "blind": ["ad_id"]}.items():
-        fitted = fit(frame, quick({"data.exclude": excluded, "features.crosses": 0, "linear.l2": 0.001}))
+        fitted = fit_in_memory(table, quick({"data.exclude": excluded, "features.crosses": 0, "linear.l2": 0.001}))
         write_model(LocalFolder(folder / name), fitted.files())
     rows = click_table(3000, seed=1, shift=-2.5).to_pandas()
     rows["user"] = pa.array(np.arange(3000) % 100, mask=np.arange(3000) < 7).to_pandas()

@@ -1,4 +1,4 @@
-"""The report's verdicts and pages, from stored records with metrics of made-up predictions."""
+"""The report's verdicts and pages, from a real record with metrics of made-up predictions."""
 
 import html
 import json
@@ -13,12 +13,8 @@ from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 from gbdtlr_spark.report.notebook import Page
 from gbdtlr_spark.report.page import render_backtest, render_report
 from gbdtlr_spark.report.verdict import verdict_of, wilson_interval
-from tests.ads import ad_fit
-from tests.conftest import ROOT
+from tests.ads import ad_days, ad_fit, fitted_on
 
-FIXTURES = ROOT / "tests" / "fixtures" / "stored_0_1_0"
-RECORDS = sorted(FIXTURES.rglob("run.json"))
-STORED = (FIXTURES / "registry" / "versions" / "2026-03-02-90dfa22c20" / "run.json").read_text()
 WORSE, UNCLEAR, BETTER = [0.01, 0.02], [-0.01, 0.01], [-0.02, -0.01]
 
 
@@ -26,10 +22,11 @@ def run_of(rows=100_000, rates=(0.1, 0.5), predicted=None, constant=WORSE, trees
     """Each half of the rows has exactly one of the `rates`, and is given one of the `predicted`."""
     labels = np.concatenate([np.arange(rows // 2) < round(rate * (rows // 2)) for rate in rates]).astype(int)
     margins = np.repeat(logit(predicted or rates), rows // 2)[:, None]
-    measured, run = MetricsAccumulator.of(margins, labels, np.ones(len(labels))), json.loads(STORED)
+    measured, run = MetricsAccumulator.of(margins, labels, np.ones(len(labels))), ad_fit().record.as_json()
     for name, interval in {"constant": constant, "trees": trees, "linear": linear, "hybrid": [0, 0]}.items():
         run["parts"][name] |= measured.metrics() | {"excess_interval": interval}
-    return run | {"metrics": measured.metrics(), "curves": measured.curves(), "leaks": []} | changes
+    random = {"validation": "random", "validation_column": None, "new_ids": []}
+    return run | {"metrics": measured.metrics(), "curves": measured.curves(), "leaks": []} | random | changes
 
 
 def said(run):
@@ -77,6 +74,8 @@ def test_headlines(case, headline, is_good):
         ({"trees": UNCLEAR}, "It beats the linear model alone, and is not clearly different from its trees alone"),
         ({"linear": BETTER}, "It beats its trees alone, and loses to the linear model alone"),
         ({"validation": "position"}, "The last rows of the input were held out. On the 100,000 last rows"),
+        ({"validation": "position", "validation_column": "shop"}, "sorted by “shop”, so the last rows of each"),
+        ({"validation": "group"}, "all copies of a row on one side"),
         ({"leaks": list("abcdefghij")}, "“h” and 2 more each alone predicts"),
         ({"validation": "none"}, "measured on training rows"),
         ({"rows": 96}, "Fewer than 30 of the held-out rows are outside the majority class"),
@@ -109,13 +108,13 @@ def test_ablations_need_enough_rows_of_their_own():
     assert "beats" not in said(run)
 
 
-@pytest.mark.parametrize("path", RECORDS, ids=lambda path: path.parent.name)
-def test_stored_records_are_judged_and_drawn(path):
-    run = json.loads(path.read_text())
-    assert "is clearly better" in render_report(run)
-    assert ("Its accuracy is 79.3%, and its own probabilities predict 79.9%" in said(run)) == (
-        "accuracy" in run["metrics"]
-    )
+def test_more_classes_and_a_scorecard_are_judged_and_drawn():
+    rows = ad_days(range(4))
+    run = fitted_on(rows.assign(click=rows.click + (rows.bid > 2)), trees__count=5).record.as_json()
+    assert f"Its accuracy is {run['metrics']['accuracy']:.1%}, and its own probabilities predict" in said(run)
+    assert "For the class" in render_report(run)
+    page = render_report(ad_fit(trees__count=0, features__bins=6).record.as_json())
+    assert "is clearly better" in page and "trees alone" not in page.lower()
 
 
 @pytest.mark.parametrize(("positives", "rows"), [(0, 5), (10, 2000), (60, 200)])
@@ -125,7 +124,8 @@ def test_the_interval_is_scipys(positives, rows):
 
 
 def test_huge_names_and_labels_are_shortened():
-    run, text = json.loads(STORED), STORED
+    run = ad_fit().record.as_json()
+    text = json.dumps(run)
     names = [column["name"] for column in run["columns"]]
     for name in [*names, *run["class_shares"]]:
         text = text.replace(json.dumps(name), json.dumps(f"{'x' * 100_000}{name}{'x' * 100_000}"))
@@ -149,6 +149,7 @@ def test_a_committee_finds_what_it_asks_for():
     fitted = ad_fit().with_input("s3a://key:secret@bucket/clicks?signature=secret")
     page, metrics = fitted.files()["report.html"].decode(), fitted.record.metrics
     expected = ["s3a://bucket/clicks<", "14,000", f"numpy {np.__version__}", "Each important column's effect"]
+    expected += [fitted.record.checksum, "Performance by period", "2026-01-14"]
     assert [text for text in [*expected, f"{metrics['ks']:.3f}", f"{metrics['gini']:.3f}"] if text not in page] == []
     assert "secret" not in page
 
