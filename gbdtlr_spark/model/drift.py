@@ -1,8 +1,7 @@
 """Each column's share of missing and unseen values, against training's; and values that have plainly been respelt."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,21 +13,13 @@ from gbdtlr_spark.features.hashing import NO_FIELD
 from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.progress import log
-from gbdtlr_spark.values.keys import MISSING_KEY, NORMALIZATION, normalized, text_keys
+from gbdtlr_spark.values.keys import MISSING_KEY, NORMALIZATION, respellings, text_keys
 from gbdtlr_spark.values.rows import Rows
 
 _NOTABLE_RISE = 0.1
 _NEARLY_ALL = 0.8  # of the ids that were known in training: new ones are ordinary, until they replace so many
 _RESPELT_SHARE = 0.2
 _FEWEST_ROWS = 20
-
-
-def _respellings() -> Iterator[Callable[[pa.Array], pa.Array]]:
-    """Ways to undo what spreadsheets and people do to codes."""
-    yield from (pc.utf8_lower, pc.utf8_upper, pc.utf8_title, pc.utf8_capitalize)
-    yield from (partial(normalized, steps=steps, notation=None) for steps in (["space"], ["unicode"], ["number"]))  # type: ignore[arg-type]
-    for width in range(2, 13):
-        yield lambda text, width=width: pc.if_else(pc.ascii_is_decimal(text), pc.utf8_lpad(text, width, "0"), text)  # type: ignore[misc]
 
 
 class DriftCounter:
@@ -83,8 +74,7 @@ class DriftCounter:
         """Training told such spellings apart, or the model is of format 1, so they cannot simply be matched."""
         column, counted = self.converter.columns[place], unseen.dictionary_decode().value_counts()
         texts, counts = counted.field("values"), counted.field("counts").to_numpy()
-        for respell in _respellings():
-            respelt = respell(texts)
+        for respelt in respellings(texts):
             changed = pc.not_equal(respelt, texts).fill_null(False).to_numpy(zero_copy_only=False)
             known = changed & self.is_seen(
                 self.lines[column.name], text_keys(respelt, column.normalization, self.converter.notation)

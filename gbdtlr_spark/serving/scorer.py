@@ -136,7 +136,7 @@ class Scorer:
 
     @property
     def columns(self) -> list[str]:
-        """The names of the columns that every row must have.
+        """The names of the columns that the model reads. A frame or a table must have them all.
 
         >>> scorer.columns
         ['city', 'price', 'user_id']

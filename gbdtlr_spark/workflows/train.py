@@ -28,7 +28,7 @@ def train(
     writer = model_writer(open_output(spark, output), overwrite)
     with ExitStack() as caches:
         table, own = read_table(spark, source, config, run_date=run_date, caches=caches), config.input.validation
-        validation = read_table(spark, own, config, caches=caches) if own else None
+        validation = read_table(spark, own, config, caches=caches, like=table) if own else None
         fitted = fit_model(table, config, writer.folder, validation).with_lineage(run_date).with_input(source)
     writer.write(fitted.files())
     return fitted.record

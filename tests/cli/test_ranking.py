@@ -127,6 +127,15 @@ def test_a_broken_column_is_seen_by_monitor_and_by_score(gbdtlr, folder, rows, t
     assert all(each["value"] == str(row["ad_id"]) for row, each in reasons if each["column"] == "ad_id")
 
 
+def test_rows_without_trainings_weights_count_once(gbdtlr, folder, tmp_path):
+    weighted = click_table(1000).append_column("w", [np.linspace(1, 2, 1000)])
+    write_model(LocalFolder(tmp_path), fit_in_memory(weighted, quick({"data.weight_column": "w"})).files())
+    arguments = ["evaluate", "--model", tmp_path, "--input", folder / "rows"]
+    printed = gbdtlr(*arguments)
+    assert json.loads(printed.out)["rows"] == 3000 and "each row counts once" in printed.err
+    assert "no column 'w'" in gbdtlr(*arguments, "--set", "data.weight_column=w", code=2).err
+
+
 def test_a_table_records_the_registrys_name_for_the_version(spark, gbdtlr, folder, tmp_path):
     version = gbdtlr("registry", "add", tmp_path, "--model", folder / "good", "--promote").out.strip()
     gbdtlr("score", "--model", tmp_path, "--input", folder / "rows", "--output-table", "handed_on", "--keep", "user")
