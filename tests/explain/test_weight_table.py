@@ -53,18 +53,16 @@ def added_up_by_pandas(lines, rows):
     """Each condition becomes a query. No row here is missing a value, or has a new one."""
     sums = pd.Series(0.0, rows.index)
     for line in lines:
-        if not re.search(
-            "is missing|is anything else", condition := re.sub(r"\((.*?) or missing\)", r"\1", line["condition"])
-        ):
+        condition = re.sub(r"\((.*?) or missing\)", r"\1", line["condition"])
+        if not re.search("is missing|is anything else", condition):
             query = re.sub(r" = (\S+)", r" == '\1'", condition)
             sums += float(line["weight"]) * (1 if query == "always" else rows.eval(query))
     return sums
 
 
 def test_a_scorecards_table_adds_up_with_a_training_only_column_in_its_intercept():
-    rows = ad_days(range(5))[["site", "bid", "slot", "noise", "click"]].assign(
-        place=lambda rows: rows.slot.astype(str) + "th"
-    )
+    rows = ad_days(range(5))[["site", "bid", "slot", "noise", "click"]]
+    rows = rows.assign(place=rows.slot.astype(str) + "th")
     model = fitted_on(rows, trees__count=0, features__bins=6, data__training_only="slot,place").model
     lines = table_of(model)
     assert {"site", "bid"} <= {line["term"] for line in lines} and not re.search("slot|place", str(lines))

@@ -152,6 +152,6 @@ def test_a_training_only_column_is_read_when_asked_for(rows):
     slots = scorer.margins([{"slot": 0}, {"slot": 3}], shared=ad, use_training_only=True)[:, 0]
     assert slots[0] - slots[1] == pytest.approx(1.2, abs=0.25) and slots[1] < scorer.margins(ad)[0, 0] < slots[0]
     with pytest.raises(UserError, match="'slot'"):
-        scorer.predict(ad, use_training_only=True)
+        scorer.predict(rows.drop(columns="slot"), use_training_only=True)
     with pytest.raises(UserError, match=r"trained with data\.training_only"):
         with_training_only([ad_fit().model, "old"])
