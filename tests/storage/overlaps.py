@@ -8,8 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.storage.folder import LocalFolder
@@ -55,27 +55,27 @@ class Scores:
     def write(self, folder, name):
         def add(staging):
             for file in self.names(name):
-                pd.DataFrame({"result": [name]}).to_parquet(content := io.BytesIO())
+                pq.write_table(pa.table({"result": [name]}), content := io.BytesIO())
                 staging.write(file, content.getvalue())
             return {file: file for file in self.names(name)}
 
         Writer(folder, SCORES, overwrite=True).write({}, add)
 
     def read(self, folder):
-        """As plain pandas does, on a copy."""
+        """As pandas does through Arrow, on a copy."""
         with TemporaryDirectory() as copy:
             for name in folder.names():
                 if not name.startswith("_staging"):
                     Path(copy, name).write_bytes(folder.read(name))
             try:
-                rows = pd.read_parquet(copy)
+                rows = pq.read_table(copy, use_threads=False)
             except (pa.ArrowInvalid, OSError) as error:
                 assert "INCOMPLETE-RESULT" in str(error)
                 return None
-        if rows.empty:
+        if not rows.num_rows:
             assert "_SUCCESS" not in folder.names()
             return None
-        [name] = {*rows["result"], *pd.read_parquet(io.BytesIO(folder.read("_SUCCESS")))["result"]}
+        [name] = {*rows["result"].to_pylist(), *pq.read_table(io.BytesIO(folder.read("_SUCCESS")))[0].to_pylist()}
         assert len(rows) == 3
         return name
 

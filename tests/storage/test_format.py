@@ -8,6 +8,7 @@ import pytest
 
 from gbdtlr_spark import Scorer, UserError
 from gbdtlr_spark.export.onnx_inputs import Signature
+from gbdtlr_spark.features.statistics import OF_LABEL
 from gbdtlr_spark.serving.reader import RowReader
 from gbdtlr_spark.storage.format import model_from_files, model_to_files, pack_arrays, unpack_arrays
 from tests.conftest import ROOT
@@ -65,4 +66,14 @@ def test_a_model_of_format_2_with_lists_fine_bins_and_target_statistics_gives_it
     scorer = Scorer.load(folder / "model")
     encoder = scorer.model.layout.encoder
     assert len(encoder.statistics) and len(encoder.listed) and encoder.hashed.fields.max() >= encoder.lists.stop
+    assert scorer.predict_proba(rows)[:, 1].tolist() == pytest.approx([row["probability"] for row in rows], abs=1e-12)
+
+
+def test_a_model_of_format_3_with_deviations_and_monotone_trees_gives_its_recorded_predictions():
+    folder = FIXTURE.with_name("format_3")
+    rows = [json.loads(line) for line in (folder / "predictions.jsonl").read_text("utf-8").splitlines()]
+    scorer = Scorer.load(folder / "model")
+    model, encoder = scorer.model, scorer.model.layout.encoder
+    assert {number == OF_LABEL for number in encoder.statistics.numbers} == {True, False}
+    assert model.ordering.pairs.size and model.learning.time_column == "time"
     assert scorer.predict_proba(rows)[:, 1].tolist() == pytest.approx([row["probability"] for row in rows], abs=1e-12)

@@ -15,10 +15,13 @@ from gbdtlr_spark.scoring.scored_table import ScoredTable
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.spark.files import open_folder
 from gbdtlr_spark.storage.folder import local_folder
+from gbdtlr_spark.storage.model_folder import model_id
 from gbdtlr_spark.workflows.backtest import backtest
 from gbdtlr_spark.workflows.outputs import scores_writer, write_scores
 from gbdtlr_spark.workflows.refresh import refresh
 from gbdtlr_spark.workflows.score import score
+from gbdtlr_spark.workflows.train import train
+from tests.clicks import click_table, quick
 from tests.storage.test_stored import STORED, STORED_0_2_0
 from tests.system.commands import gbdtlr
 
@@ -92,6 +95,15 @@ def test_a_tables_name_stays_text_and_only_our_own_mark_counts(spark, model, tab
     assert "${spark.sql.shuffle.partitions}" in gbdtlr(*command, "marks.`t${spark.sql.shuffle.partitions}`", code=2)
     assert [each.name for each in spark.catalog.listTables("marks") if not each.isTemporary] == ["theirs"]
     assert spark.conf.get("spark.sql.variable.substitute") == "true"
+
+
+def test_a_rerun_of_training_proves_itself_by_its_id(spark, tmp_path):
+    (tmp_path / "rows").mkdir()
+    for part in range(3):
+        pq.write_table(click_table(1500, seed=part), tmp_path / "rows" / f"{part}.parquet")
+    for name in ("first", "rerun"):
+        train(spark, quick(), str(tmp_path / "rows"), str(tmp_path / name))
+    assert model_id(local_folder(tmp_path / "first")) == model_id(local_folder(tmp_path / "rerun"))
 
 
 def test_no_link_hides_that_an_output_is_an_input_or_a_parent(spark, model, table, score_into, tmp_path):

@@ -60,7 +60,9 @@ def in_a_child(write, fatal, fate):
     return code != 0
 
 
-@pytest.mark.parametrize("fate", ["kill", "one error", "lasting error"])
+@pytest.mark.parametrize(
+    "fate", ["kill", *(pytest.param(each, marks=pytest.mark.slow) for each in ("one error", "lasting error"))]
+)
 @pytest.mark.parametrize("before", ["old", None])
 def test_a_failure_at_any_file_operation_leaves_a_whole_result_and_the_rerun_tidies_up(results, before, fate, tmp_path):
     results.write(LocalFolder(tmp_path / "old"), "old")  # also loads all that is imported on first use

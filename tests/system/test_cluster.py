@@ -24,7 +24,8 @@ from tests.workflows.daily.click_log import QUICK, clicks, day, write_day
 pytestmark = pytest.mark.slow
 
 SETTINGS = {"trees.count": 3, "trees.depth": 3, "linear.l2": 1e-5, "linear.tolerance": 1e-9, "sampling.rows": 2000}
-STAGES = ["guards", "scan", "sample", "trees", "crosses", "encode", "tune", "validate", "linear", "gate", "promote"]
+STAGES = ["guards", "scan", "sample", "crosses", "trees", "encode", "tune", "validate", "linear", "report"]
+STAGES += ["gate", "promote"]
 CONF = {"spark.ui.enabled": "false", "spark.driver.extraJavaOptions": QUICK_JVM, "spark.sql.shuffle.partitions": 2}
 CONF |= {"spark.executor.extraJavaOptions": QUICK_JVM, "spark.scheduler.minRegisteredResourcesRatio": 1}
 CONF |= {"spark.cores.max": 2}
