@@ -91,7 +91,7 @@ def _by_pandas(table, path, random, spark):
 
     frame = table.to_pandas(types_mapper=lambda type: pd.ArrowDtype(type) if pa.types.is_integer(type) else None)
     frame = frame.drop(columns=["weights", "device", "ids", "visits"], errors="ignore")  # it cannot write these back
-    frame.set_axis(random.permutation(len(frame))).to_parquet(path)
+    frame.set_axis(random.permutation(len(frame))).to_parquet(path, coerce_timestamps="us")
 
 
 def _by_polars(table, path, random, spark):
