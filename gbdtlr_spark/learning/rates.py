@@ -114,14 +114,13 @@ class _Replay:
         """The variance of the batches' shifts from the model, beyond chance and beyond what lasts to the next one."""
         if len(self) < _FEWEST_BATCHES:
             return 0.0
-        residuals, hessians = np.array(
-            [sum(step.sums(self._start) for step in batch) for batch in self._batches]
-        ).transpose(1, 0, 2)
-        hessians = np.maximum(hessians, 1e-12)
+        sums = np.array([sum(step.sums(self._start) for step in batch) for batch in self._batches])
+        hessians = np.maximum(sums[:, 1], 1e-12)
+        shifts = sums[:, 0] / hessians
         noise = self._start.model.learning.row_weight / hessians
-        excess = (np.square(np.diff(residuals / hessians, axis=0)) - noise[1:] - noise[:-1]).mean(axis=1) / 2
+        excess = (np.square(np.diff(shifts, axis=0)) - noise[1:] - noise[:-1]).mean(axis=1) / 2
         error = np.sqrt(3 * np.square(noise).mean() / len(excess))  # of their mean, were there no shocks
-        return float(excess.mean()) if excess.mean() > 3 * error else 0.0
+        return float(excess.mean()) if excess.mean() > 2 * error else 0.0
 
     def losses(self, rates: np.ndarray) -> np.ndarray:
         """Each batch's summed loss, before it is learned."""
