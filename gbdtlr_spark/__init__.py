@@ -32,7 +32,7 @@ __all__ = [
     "UserError",
 ]
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "DistributedLogisticRegression": "ml.regression",

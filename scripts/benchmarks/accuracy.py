@@ -1,24 +1,27 @@
-"""Test log loss with three flags, against tuned LightGBM and CatBoost.
+"""Test log loss and seconds with three flags, against tuned LightGBM and CatBoost.
 
-    python -m scripts.benchmarks.accuracy WORK_DIR SET_DIR...
+    python -m scripts.benchmarks.accuracy WORK_DIR SET_DIR... [--set KEY=VALUE ...]
 
 Each set holds train.parquet and test.parquet, with a `label` column. The peers stop early on a random tenth of the
-training rows. They are slow and do not change with this package, so their losses are kept in WORK_DIR/SET.json.
+training rows. They are slow and do not change with this package, so their two losses are kept in WORK_DIR/SET.json.
+For a log in time order, write there what they reach when they stop early on the latest tenth.
 """
 
+import argparse
 import json
-import subprocess
-import sys
 import warnings
 from pathlib import Path
 
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from catboost import CatBoostClassifier
+from scipy.stats import entropy
 from sklearn.metrics import log_loss
 
-from scripts.benchmarks.harness import GBDTLR, print_header, print_row, timed
+from gbdtlr_spark import Scorer
+from scripts.benchmarks.harness import GBDTLR, print_header, print_row, run_of, timed
 
 
 def peer_losses(folder: Path, kept: Path) -> list[float]:
@@ -58,24 +61,30 @@ def lightgbm(train: pd.DataFrame, y: pd.Series, held: np.ndarray, test: pd.DataF
     return best.predict_proba(test)
 
 
-def main(work: Path, folders: list[Path]) -> None:
+def main(work: Path, folders: list[Path], settings: list[str]) -> None:
     warnings.filterwarnings("ignore", module="lightgbm")
     work.mkdir(parents=True, exist_ok=True)
-    print_header("Set", "Ours", "LightGBM", "CatBoost", "Ratio to the better", "Calibration")
+    print_header("Set", "Ours", "LightGBM", "CatBoost", "Ratio", "Reported NE", "Test NE", "Trees", "Seconds")
     binary_ratios = []
     for folder in folders:
         model = work / folder.name
         paths = ["--input", folder / "train.parquet", "--label", "label", "--output", model, "--overwrite"]
-        timed(work, GBDTLR, "train", *paths)
-        evaluate = [GBDTLR, "evaluate", "--model", model, "--input", folder / "test.parquet"]
-        ours = json.loads(subprocess.run(evaluate, capture_output=True, check=True).stdout)
-        theirs = peer_losses(folder, work / f"{folder.name}.json")
-        ratio, losses = ours["log_loss"] / min(theirs), (f"{each:.4f}" for each in (ours["log_loss"], *theirs))
-        print_row(folder.name, *losses, f"{ratio:.3f}", f"{ours['calibration']:.3f}")
-        binary_ratios += [ratio] if "accuracy" not in ours else []
+        used = timed(work, GBDTLR, "train", *paths, *(f"--set={each}" for each in settings))
+        test, run = pq.read_table(folder / "test.parquet"), run_of(model)
+        probabilities = Scorer.load(model).predict_proba(test)
+        ours, theirs = log_loss(test["label"], probabilities), peer_losses(folder, work / f"{folder.name}.json")
+        test_entropy = ours / entropy(np.unique(test["label"], return_counts=True)[1])
+        ratios = (f"{each:.3f}" for each in (ours / min(theirs), run["metrics"]["normalized_entropy"], test_entropy))
+        losses = (f"{each:.4g}" for each in (ours, *theirs))
+        print_row(folder.name, *losses, *ratios, run["trees"]["count"], f"{used.seconds:.0f}")
+        binary_ratios += [ours / min(theirs)] if probabilities.shape[1] == 2 else []
     if binary_ratios:
         print(f"\nGeometric mean of the ratios, over the binary sets: {np.exp(np.log(binary_ratios).mean()):.3f}")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), [Path(path).resolve() for path in sys.argv[2:]])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--set", dest="settings", action="append", default=[])
+    main(**vars(parser.parse_args()))

@@ -19,7 +19,6 @@ SCRIPTS = Path(__file__).resolve().parents[1]
 GBDTLR = Path(sys.executable).with_name("gbdtlr")
 ON_THE_LOG = ["--label", "label", "--overwrite", "--set", "data.exclude=day,p_true"]
 FIFTY_TREES = ["--set", "trees.count=50", "--set", "trees.depth=5"]
-LIKE_STOCK = [*FIFTY_TREES, "--set", "linear.l2=1e-4"]
 
 
 @dataclass(frozen=True)
@@ -81,16 +80,16 @@ def print_header(*cells: str) -> None:
     print("|---" * len(cells) + "|", flush=True)
 
 
-def timed_peer(work: Path, name: str, log: Path) -> tuple[float, float]:
-    """The seconds until one of `peers.py` has trained, and its NE on day 7."""
+def timed_peer(work: Path, module: str, name: str, log: Path) -> tuple[float, float]:
+    """The seconds until a peer of that module has trained, and its NE on day 7."""
     start = time.time()
-    timed(work, sys.executable, "-m", "scripts.benchmarks.peers", name, log, work / "peer.txt")
+    timed(work, sys.executable, "-m", f"scripts.benchmarks.{module}", name, log, work / "peer.txt")
     trained, entropy = map(float, (work / "peer.txt").read_text().split())
     return trained - start, entropy
 
 
 def warm_up(work: Path) -> None:
-    """Have the JVM's class-data archive made, as it is for anyone after their first run."""
+    """Have the loops compiled and the JVM's class-data archive made, as they are for anyone after their first run."""
     paths = ["--input", SCRIPTS.parent / "examples" / "flights.parquet", "--output", work / "warm-up"]
     timed(work, GBDTLR, "train", *paths, "--label", "late", "--overwrite", "--set", "trees.count=2")
     time.sleep(2)

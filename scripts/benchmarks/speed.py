@@ -1,16 +1,18 @@
-"""Training and scoring time against the stock recipe, on a million generated rows.
+"""Training time with all defaults on the generated log, beside the peers.
 
-python -m scripts.benchmarks.speed WORK_DIR
+python -m scripts.benchmarks.speed WORK_DIR [--millions 1 5 10] [--runs ours xgboost.spark ...]
 """
 
+import argparse
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
 from scripts.benchmarks.harness import (
     GBDTLR,
-    LIKE_STOCK,
     ON_THE_LOG,
     SCRIPTS,
     click_log,
@@ -25,36 +27,54 @@ from scripts.benchmarks.harness import (
     warm_up,
 )
 
-RUNS = {
-    "same": ("50 trees of depth 5, `linear.l2 = 1e-4`", LIKE_STOCK),
-    "xgboost": ("the same, with XGBoost's trees", [*LIKE_STOCK, "--set", "trees.backend=xgboost"]),
-    "defaults": ("all defaults, penalty search included", []),
+Result = tuple[float, float, str]  # the seconds, the NE on day 7, and remarks
+
+
+def ours(work: Path, log: Path, *settings: str) -> Result:
+    model = work / f"model-{log.name}{len(settings) or ''}"
+    used = timed(work, GBDTLR, "train", "--input", days(log, 0, 6), "--output", model, *ON_THE_LOG, *settings)
+    run = run_of(model)
+    stages = ", ".join(f"{stage} {seconds:.0f}" for stage, seconds in run["stages"].items())
+    remarks = f"{run['trees']['count']} trees; driver Python {used.python_gb:.2f} GB; {stages}"
+    return used.seconds, last_day_entropy(model, log), remarks
+
+
+def peer(module: str, name: str, work: Path, log: Path) -> Result:
+    return *timed_peer(work, module, name, log), ""
+
+
+def stock_recipe(work: Path, log: Path) -> Result:
+    recipe = [sys.executable, SCRIPTS / "benchmarks" / "stock_recipe.py"]
+    seconds = timed(work, *recipe, "train", days(log, 0, 6), work / "stock").seconds
+    timed(work, *recipe, "score", days(log, 7, 7), work / "stock", work / "stock-scores")
+    scores = pq.read_table(work / "stock-scores", columns=["label", "probability"])
+    return seconds, normalized_entropy(scores["label"].to_numpy(), scores["probability"].to_numpy()), ""
+
+
+RUNS: dict[str, Callable[[Path, Path], Result]] = {
+    "ours": ours,
+    "ours-xgboost": lambda work, log: ours(work, log, "--set", "trees.backend=xgboost"),
+    "xgboost.spark": partial(peer, "spark_peers", "xgboost"),
+    "lightgbm": partial(peer, "peers", "lightgbm"),
+    "vowpal": partial(peer, "peers", "vowpal"),
+    "stock": stock_recipe,
+    "synapseml": partial(peer, "spark_peers", "synapseml"),
 }
 
 
-def main(work: Path) -> None:
-    log, recipe = click_log(work, 1_000_000), [sys.executable, SCRIPTS / "benchmarks" / "stock_recipe.py"]
+def main(work: Path, millions: list[int], runs: list[str]) -> None:
+    logs = {size: click_log(work, size * 1_000_000) for size in millions}
     warm_up(work)
-    stock = timed(work, *recipe, "train", days(log, 0, 6), work / "stock").seconds
-    stock_scoring = timed(work, *recipe, "score", log, work / "stock", work / "stock-scores").seconds
-    scores = pq.read_table(work / "stock-scores", columns=["label", "probability"], filters=[("day", "=", 7)])
-    entropy = normalized_entropy(scores["label"].to_numpy(), scores["probability"].to_numpy())
-
-    print_header("Run", "Seconds", "Times faster", "NE on day 7", "Seconds by stage")
-    print_row("stock recipe", f"{stock:.0f}", 1, f"{entropy:.4f}", "")
-    for name, (title, settings) in RUNS.items():
-        model = work / name
-        ours = timed(work, GBDTLR, "train", "--input", days(log, 0, 6), "--output", model, *ON_THE_LOG, *settings)
-        stages = ", ".join(f"{stage} {seconds:.0f}" for stage, seconds in run_of(model)["stages"].items())
-        entropy = last_day_entropy(model, log)
-        print_row(title, f"{ours.seconds:.0f}", f"{stock / ours.seconds:.1f}", f"{entropy:.4f}", stages)
-    seconds, entropy = timed_peer(work, "vowpal", log)
-    print_row("Vowpal Wabbit", f"{seconds:.0f}", f"{stock / seconds:.1f}", f"{entropy:.4f}", "")
-    paths = ["--model", work / "same", "--input", log, "--output", work / "scores", "--overwrite"]
-    scoring = timed(work, GBDTLR, "score", *paths).seconds
-    print_row("stock `transform`", f"{stock_scoring:.0f}", 1, "", "")
-    print_row("`gbdtlr score`", f"{scoring:.0f}", f"{stock_scoring / scoring:.1f}", "", "")
+    print_header("Rows", "Run", "Seconds", "NE on day 7", "Remarks")
+    for size, log in logs.items():
+        for name in runs:
+            seconds, entropy, remarks = RUNS[name](work, log)
+            print_row(f"{size}M", name, f"{seconds:.0f}", f"{entropy:.4f}", remarks)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=lambda path: Path(path).resolve())
+    parser.add_argument("--millions", type=int, nargs="+", default=[1, 5, 10])
+    parser.add_argument("--runs", choices=RUNS, nargs="+", default=["ours", "xgboost.spark", "lightgbm"])
+    main(**vars(parser.parse_args()))

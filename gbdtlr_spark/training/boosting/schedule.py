@@ -10,7 +10,7 @@ from gbdtlr_spark.training.boosting.stopping import Stopping
 
 _TREES_PER_ROUND = 25  # GBTClassifier needs a checkpoint directory for many more
 _MOST_TREES = 1_000  # of all classes together
-_SPLIT_ROWS, _SPLIT_VALUES = 150_000, 5_000_000  # what GBTClassifier gets; its time doubles at about these
+_SPLIT_ROWS, _SPLIT_VALUES = 150_000, 3_000_000  # what GBTClassifier gets; its time doubles at about these
 _VALUE_ROWS, _VALUE_BYTES = 600_000, 40_000_000  # what comes to the driver in a round, for all classes together
 _SHALLOWEST, _DEPTH_RANGE = 4, 6  # from a label that is all noise, to one that a linear model explains in full
 _LEAF_EVIDENCE = 30  # rows outside the majority class, for each leaf
