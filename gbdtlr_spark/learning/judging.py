@@ -65,8 +65,9 @@ class Guard:
         self._gathered = batch if self._gathered is None or rows >= ENOUGH_ROWS else self._gathered + batch
         if self._gathered.groups.rows >= ENOUGH_ROWS:
             self._verdict, self._gathered = list(self._faults(self._gathered)), None
-        is_sound_alone = _FEW_ROWS <= rows < ENOUGH_ROWS and not any(self._faults(batch))
-        return [] if is_sound_alone else self._verdict
+        if self._verdict and _FEW_ROWS <= rows < ENOUGH_ROWS:  # too few to be suspected, but enough to be cleared
+            return list(self._faults(batch))
+        return self._verdict
 
     def _faults(self, findings: Findings) -> Iterator[str]:
         yield from broken_columns(self._gated, findings.groups)

@@ -14,7 +14,7 @@ _INHERITED = ("columns", "leaks", "crosses", "target_statistics", "trees", "pena
 
 def continued_run(parent: Mapping[str, Any], parent_id: str | None, model: Model, **own: Any) -> dict[str, Any]:
     """`parent` is the run of the model that it started from. Without days of its own, it keeps that one's last."""
-    run = {key: parent[key] for key in _INHERITED if key in parent} | {
+    run: dict[str, Any] = {key: parent[key] for key in _INHERITED if key in parent} | {
         "version": __version__,
         "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "parent": parent_id,

@@ -40,7 +40,7 @@ def _flat(columns: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _entry_of(entries: np.ndarray, column: int) -> int:
+def _entry_of(entries: np.ndarray, column: int) -> np.int64:
     """Where the column is, or else the free entry at which linear probing ends."""
     last = len(entries) - 1
     at = (np.int64(column) * 0x9E3779B1 >> 7) & last

@@ -58,7 +58,8 @@ class Sightings:
         ordered = np.sort(hashes)
         firsts = ordered.searchsorted(state.witnesses)
         found = np.zeros(len(firsts), np.int64)
-        there = np.flatnonzero(ordered.take(firsts, mode="clip") == state.witnesses) if len(ordered) else []
+        inside = np.flatnonzero(firsts < len(ordered))
+        there = inside[ordered[firsts[inside]] == state.witnesses[inside]]
         found[there] = ordered.searchsorted(state.witnesses[there], "right") - firsts[there]
         return cls._fewer(found, hashes, np.ones(len(hashes)), times)
 

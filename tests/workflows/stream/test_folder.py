@@ -77,9 +77,9 @@ def test_each_good_record_is_learned_once_and_each_bad_one_is_set_aside(place):
 
 
 def test_a_broken_column_is_not_learned_and_a_worse_model_is_not_published(place):
-    place.put("1.parquet", hour(1, 2000).assign(bid=lambda rows: rows.bid * 100))
     place.put("2.parquet", hour(2, 900).assign(y=lambda rows: 1 - rows.y))  # too few for the guard to judge
     place.put("3.parquet", hour(3, 500))
+    place.put("4.parquet", hour(4, 2000).assign(bid=lambda rows: rows.bid * 100))
     counts = place.run()
     assert (counts["rows"], counts["set_aside"]) == (1400, 2000)
     assert "'bid' looks broken" in place.set_aside()[0]["reason"]
