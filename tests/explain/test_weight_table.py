@@ -71,7 +71,7 @@ def test_a_scorecards_table_adds_up_with_a_training_only_column_in_its_intercept
 
 def test_a_scorecard_of_bank_is_short_and_near_lightgbm(public_data):
     train, test = (pd.read_parquet(public_data / "suite" / "bank" / f"{name}.parquet") for name in ("train", "test"))
-    model = fitted_on(train, data__label="label", trees__count=0, features__bins=10, features__crosses=1).model
+    model = fitted_on(train, data__label="label", trees__count=0, features__bins=10).model
     lines = table_of(model)
     assert len(lines) <= 400
     assert log_loss(test.label, expit(added_up_by_pandas(lines, test))) < 1.05 * 0.2829
