@@ -32,7 +32,9 @@ class Split:
         values, places = np.unique(order(drawn), return_inverse=True)
         totals = np.bincount(places, masses) / masses.sum()
         before = np.cumsum(totals) - totals
-        first_held = int(np.abs(1 - share - before[1:]).argmin()) + 1 if len(values) > 1 else 0
+        if len(values) == 1:
+            return cls(order, "none" if rule == "latest" else rule, share, np.zeros(1), np.zeros(1), np.inf, seed)
+        first_held = int(np.abs(1 - share - before[1:]).argmin()) + 1
         knots = np.union1d(before.searchsorted(np.linspace(0, before[-1], _QUANTILES)), [first_held])
         knots = knots[np.isfinite(values[knots])]
         held_share = 1 - before[first_held] if rule == "latest" else share
