@@ -182,10 +182,10 @@ class _InFiles(_Classic[T]):
         """On one machine nothing has to move: each task opens all folders, and takes its share of the values."""
         if not is_local(self._context):
             return super().balanced()
-        cores = self.cores
+        count = max(1, min(self.cores, sum(size for _, size in self.map(_census).collect())))
         all_values = partial(file_cache.each_alone, self.step, self.base.collect())
-        tasks = self._context.parallelize(range(cores), cores)
-        return nullcontext(_InFiles(tasks, partial(file_cache.share, all_values, cores)))
+        tasks = self._context.parallelize(range(count), count)
+        return nullcontext(_InFiles(tasks, partial(file_cache.share, all_values, count)))
 
     def joined(self, *others: Any, at_most: int | None = None) -> Partitions[T]:
         parts = [self, *others]

@@ -104,6 +104,8 @@ def test_on_one_machine_tasks_get_even_shares_of_the_bytes(spark):
     values = Partitions.of(spark.range(1, numPartitions=1), lambda batches: [np.ones(n) for n in (90, 10) * 4])
     with values.cached() as cached, cached.balanced() as balanced:
         assert balanced.map(lambda arrays: [sum(map(len, arrays))]).collect() == [200, 200]
+        with cached.map(partial(filter, lambda array: False)).balanced() as nothing:
+            assert (nothing.count, nothing.collect()) == (1, [])
 
 
 def test_on_a_cluster_values_move_only_when_cores_would_idle(spark, on_a_cluster):
