@@ -70,7 +70,7 @@ class Delays:
         probabilities: np.ndarray | None = None,
         learned: np.ndarray | float = 0.0,
     ) -> np.ndarray:
-        """The rows' weights. Without a model's `probabilities`, p is the mean rate, which is close where p is small.
+        """The rows' weights. Without a model's `probabilities`, p is the mean rate, which holds only where p is small.
 
         `learned` is F at the age at which each row has been learned before. Only what has come since then counts.
         """
