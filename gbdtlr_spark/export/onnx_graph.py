@@ -8,7 +8,7 @@ from onnx import ModelProto, helper
 
 from gbdtlr_spark.export.onnx_builder import FLOAT, INT, Builder, Tensor, by_line
 from gbdtlr_spark.export.onnx_inputs import Signature
-from gbdtlr_spark.features.bins import MISSING_BIN, MOST_BINS, OTHER_LEVEL, SHIFTS
+from gbdtlr_spark.features.bins import MOST_BINS, OTHER_LEVEL, SHIFTS
 from gbdtlr_spark.features.hashing import FIELD_FACTORS, MIXER
 from gbdtlr_spark.features.statistics import OF_LABEL, UNKNOWN_DEVIATION, deviation_codes
 from gbdtlr_spark.linear.objective import INTERCEPT
@@ -111,7 +111,7 @@ class _Graph:
                 ranks = op("Where", op("IsNaN", values), len(edges) + 1, op.ranks([edges], values))
                 for field in fields:
                     codes = (np.arange(len(edges) + 1) >> SHIFTS[field % len(SHIFTS)]) + 1
-                    lines[field] = op("Gather", np.append(codes, MISSING_BIN), ranks)
+                    lines[field] = op("Gather", np.append(codes, fine.missing[place, field % len(SHIFTS)]), ranks)
         return lines
 
     def _levels(self, fields: Tensor) -> list[Tensor]:

@@ -65,14 +65,23 @@ class FineBins(WithoutCaches):
 
     numbers: tuple[int, ...] = ()
     edges: tuple[np.ndarray, ...] = ()  # rising; up to MOST_FINE_BINS - 1
+    medians: tuple[int | None, ...] = ()  # the edges below a missing value, if it is scored as the median
 
     def __len__(self) -> int:
         return len(self.numbers) * len(SHIFTS)
 
     def fill(self, codes: np.ndarray, numbers: np.ndarray, wanted: Iterable[int]) -> None:
-        """Write into `codes`, (fields, rows), the lines of the `wanted` ones of `self.numbers`. Missing is 0."""
+        """Write into `codes`, (fields, rows), the lines of the `wanted` ones of `self.numbers`."""
         for place in wanted:
-            _fill_fine_bins(self._table, place, np.ascontiguousarray(numbers), self.numbers[place], codes)
+            _fill_fine_bins(self._table, place, np.ascontiguousarray(numbers), self.numbers[place], self.missing, codes)
+
+    @cached_property
+    def missing(self) -> np.ndarray:
+        """(numbers, resolutions): the code of a missing value."""
+        codes = np.full((len(self.numbers), len(SHIFTS)), MISSING_BIN)
+        for place, median in enumerate(self.medians):
+            codes[place] = MISSING_BIN if median is None else (median >> SHIFTS) + 1
+        return codes
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -133,13 +142,15 @@ def _levels(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _fill_fine_bins(table: np.ndarray, place: int, numbers: np.ndarray, number: int, codes: np.ndarray) -> None:
+def _fill_fine_bins(
+    table: np.ndarray, place: int, numbers: np.ndarray, number: int, missing: np.ndarray, codes: np.ndarray
+) -> None:
     ranks = np.zeros((1, numbers.shape[1]), np.uint16)
     _ranks(table[place : place + 1], numbers[number : number + 1], ranks)
     for line, shift in enumerate(SHIFTS):
         for row in range(numbers.shape[1]):
             present = (ranks[0, row] >> shift) + 1
-            codes[place * len(SHIFTS) + line, row] = MISSING_BIN if np.isnan(numbers[number, row]) else present
+            codes[place * len(SHIFTS) + line, row] = missing[place, line] if np.isnan(numbers[number, row]) else present
 
 
 @compiled

@@ -15,14 +15,22 @@ _MOST_RUNS = 100  # with more, as in a file sorted by user, the last rows are a 
 _MOST_NUMBERED_RUNS = 12  # a number that rises in more steps is a clock or a measurement
 _LONG_RUN = 200  # rows: more than one user or one burst gives
 _EVEN_PACE = 0.99  # the correlation with the position that a counter of days or events has, and a bell curve has not
-_CLOCK_NAME = re.compile(r"date|time|hour|day|week|month|quarter|year|period|step|(^|_)(ts|dt|ds|t)$", re.IGNORECASE)
+_CLOCK_NAME = re.compile(
+    r"(^|[ _.])(date|datetime|time|timestamp|hour|day|week|month|quarter|year|period|step|ts|dt|ds|t)"
+    r"([ _]?(id|no|num|number|index|idx))?$"
+)
+
+
+def is_named_as_time(name: str) -> bool:
+    """`day`, `orderDate` or `week_no`, but not `lifetime_value`."""
+    return _CLOCK_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()) is not None
 
 
 def by_position(drawn: Batch, label: str, rows: int) -> ByPosition | None:
     """`drawn` is in the input's order. None if it is sorted by a measurement, so that no position means a time."""
     columns = {label: _label_runs(drawn.labels)}
     for name, values in zip(drawn.values.schema.names, drawn.values.columns, strict=True):
-        if not _CLOCK_NAME.search(name):
+        if not is_named_as_time(name):
             columns[name] = _category_runs(value_codes(values), is_numeric(values.type))
             if not (len(columns[name]) or looks_like_id(name)) and _is_sorted_measurement(values):
                 return None

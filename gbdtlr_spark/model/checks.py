@@ -74,7 +74,7 @@ def _checks(model: Model) -> Iterator[tuple[str, object]]:
     fine, statistics = encoder.fine_bins, encoder.statistics
     yield (
         "fine bins",
-        len(fine.numbers) == len(fine.edges)
+        len(fine.numbers) == len(fine.edges) >= len(fine.medians)
         and all(_rising(each) and len(each) < MOST_FINE_BINS for each in fine.edges),
     )
     yield (

@@ -66,6 +66,7 @@ def model_to_files(model: Model) -> dict[str, bytes]:
         "fine_bins": {
             "numbers": encoder.fine_bins.numbers,
             "edges": [each.tolist() for each in encoder.fine_bins.edges],
+            "medians": encoder.fine_bins.medians,
         },
         "missing_shares": model.missing_shares,
         "unseen_shares": model.unseen_shares,
@@ -158,7 +159,11 @@ def _model(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         Bins(tuple(np.array(edges, np.float64) for edges in description["edges"]), *group("bins", "bands", "missing")),
         Levels(np.array(leveled, np.intp), keys, texts),
         HashedFeatures(*group("slots", "parts", "starts", "sizes")),
-        FineBins(tuple(fine["numbers"]), tuple(np.array(edges, np.float64) for edges in fine["edges"])),
+        FineBins(
+            tuple(fine["numbers"]),
+            tuple(np.array(edges, np.float64) for edges in fine["edges"]),
+            tuple(fine.get("medians", ())),
+        ),
         TargetStatistics(*group("statistics", *(each.name for each in fields(TargetStatistics)))),
         training_only=tuple(description.get("training_only", ())),
         increasing=tuple(description["increasing"]),

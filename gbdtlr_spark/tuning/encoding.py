@@ -52,12 +52,14 @@ def choose_fine_bins(sample: Sample, bins: Bins, strengths: np.ndarray) -> FineB
     """For the strongest numbers that have more to tell than their coarse bins."""
     order = np.argsort(-strengths, kind="stable").tolist()
     detailed = [number for number in order if len(bins.edges[number]) >= FINER * _COARSE_BINS]
-    edges = {}
+    edges, medians = {}, []
     for number in sorted(detailed[:_FINE_NUMBERS]):
         numbers, weights = sample.fit.rows.numbers[number], sample.fit.observations.weights
         present = ~np.isnan(numbers)
         edges[number], _ = _cut(numbers[present], weights[present], MOST_FINE_BINS, MOST_FINE_BINS)
-    return FineBins(tuple(edges), tuple(edges.values()))
+        median = int(edges[number].searchsorted(np.median(numbers[present])))
+        medians.append(None if bins.missing[number] == MISSING_BIN else median)
+    return FineBins(tuple(edges), tuple(edges.values()), tuple(medians))
 
 
 def _cut(numbers: np.ndarray, weights: np.ndarray, bins: int, every_value_up_to: int) -> tuple[np.ndarray, np.ndarray]:

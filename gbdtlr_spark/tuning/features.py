@@ -7,6 +7,7 @@ import numpy as np
 from gbdtlr_spark.features.encoder import Encoder
 from gbdtlr_spark.holdout.dependence import design_effect
 from gbdtlr_spark.holdout.sample import Sample
+from gbdtlr_spark.holdout.sorting import is_named_as_time
 from gbdtlr_spark.linear.loss import outputs_for
 from gbdtlr_spark.metrics.accumulator import COARSE, MetricsAccumulator
 from gbdtlr_spark.model.layout import Layout
@@ -101,14 +102,16 @@ def _cross_budget(config: Config) -> Budget:
 
 
 def _binned(sample: Sample, config: Config, shaping: Shaping, recurring: list[int], time: str | None) -> Encoder:
-    sources = enumerate(number_sources(sample.columns))
-    dates = [
-        at for at, each in sources if each.part == "time" and time and name_key(each.column.name) == name_key(time)
-    ]
+    clocks = find_clocks(sample)
+    ignored = []  # the event's date, and other counts of time: new rows lie past all that were seen
+    for number, source in enumerate(number_sources(sample.columns)):
+        is_events = source.part == "time" and name_key(source.column.name) == name_key(time or "")
+        if is_events or (number in clocks and (source.part == "time" or is_named_as_time(source.column.name))):
+            ignored.append(number)
     most = None if config.features.bins == "auto" else config.features.bins
     return Encoder(
         sample.columns,
-        choose_bins(sample, most, find_clocks(sample), dates),
+        choose_bins(sample, most, clocks, ignored),
         choose_levels(sample, recurring if config.trees.count else []),
         share_buckets(padded_fields([]), np.zeros(0), None),
         increasing=shaping.increasing,

@@ -75,6 +75,13 @@ def test_a_time_is_a_feature_only_under_a_random_split():
         assert bool(len(edges)) == has_bins
 
 
+@pytest.mark.parametrize(("name", "most_edges"), [("day", 0), ("weekNo", 0), ("n", 7), ("lifetime_value", 7)])
+def test_a_number_that_counts_the_days_gets_few_bins_or_none(name, most_edges):
+    world = World(clock="number")
+    encoder = world.fit(world.draw()[0].rename(columns={"n": name}), {"trees.count": 0}).model.layout.encoder
+    assert len(encoder.bins.edges[list(map(str, encoder.numbers)).index(name)]) == most_edges
+
+
 def test_of_several_times_the_events_own_orders_the_rows():
     log = World(clock="date", order="shuffled").draw()[0]
     years = pd.to_timedelta(np.random.default_rng(0).integers(3650, size=(2, len(log))).ravel(), "D")

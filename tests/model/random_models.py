@@ -99,7 +99,7 @@ def full_model(seed, classes=2, kept=1.0):
 
 
 def _with_everything(encoder, table, random):
-    fine = FineBins((0, 2), (np.union1d(EDGES, np.linspace(-3, 20, 900)),) * 2)
+    fine = FineBins((0, 2), (np.union1d(EDGES, np.linspace(-3, 20, 900)),) * 2, (None, 400))
     (tags, interests), number, first_fine = encoder.lists, len(encoder.categories), encoder.lists.stop
     added = [
         [tags, NO_FIELD, NO_FIELD],

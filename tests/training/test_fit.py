@@ -1,6 +1,5 @@
 """Whole fits on real Spark."""
 
-
 import numpy as np
 import pyarrow as pa
 import pytest
