@@ -9,6 +9,7 @@ on the log or logit scale, and with as many degrees of freedom as there are fold
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,18 @@ class FoldSums:
     def of(cls, rows: MetricsAccumulator, folds: np.ndarray) -> "FoldSums":
         """`rows` is what `MetricsAccumulator.by_row` gives."""
         return cls(MetricsAccumulator.summed(rows.classes, rows.keys * FOLDS + folds, rows.sums))
+
+    @classmethod
+    def of_counts(cls, rows: MetricsAccumulator, counts: np.ndarray, seed: int) -> "FoldSums":
+        """Each row stands for so many observations, and each of those falls in a fold of its own."""
+        random, left, parts = np.random.default_rng(seed), counts, []
+        for fold in range(FOLDS):
+            own = random.binomial(left, 1 / (FOLDS - fold))
+            left = left - own
+            some = np.flatnonzero(own)
+            sums = rows.sums[:, some] * (own[some] / counts[some])
+            parts.append(cls(MetricsAccumulator.summed(rows.classes, rows.keys[some] * FOLDS + fold, sums)))
+        return reduce(cls.merge, parts)
 
     def merge(self, other: "FoldSums") -> "FoldSums":
         return FoldSums(self.joined.merge(other.joined))

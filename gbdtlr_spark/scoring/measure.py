@@ -112,6 +112,7 @@ class _Scan:
     group: str | None
     with_intervals: bool
     late: LateLabels | None
+    are_counts: bool  # whether a weight counts independent observations
 
     def sums(self, batches: Batches) -> Iterator[Sums]:
         return (self._summed(batch)[0] for batch in batches)
@@ -133,16 +134,19 @@ class _Scan:
         texts, weights = self.targets.read(batch)
         counts, labels = LabelCounts.of(texts, weights), np.maximum(class_numbers(texts, self.classes), 0)
         weights, groups = np.where(is_sound(weights), weights, 0.0), self._groups(batch)
+        observations = np.ceil(weights).astype(np.int64) if self.are_counts else None
         if self.late:
             weights = self.late.weights(batch, labels, weights, margins)
         # Not by a hash of the row, which would put identical rows in one fold as if they were one observation.
-        folds = np.random.default_rng(crc32(margins[0].tobytes())).integers(FOLDS, size=len(batch))
+        seed = crc32(margins[0].tobytes())
+        folds = np.random.default_rng(seed).integers(FOLDS, size=len(batch))
         folds = np.where(groups == MISSING_KEY, folds, folds_of(groups))
 
         def by_fold(margins: np.ndarray, rows: Any, buckets: int) -> FoldSums:
-            return FoldSums.of(
-                MetricsAccumulator.by_row(margins[rows], labels[rows], weights[rows], buckets), folds[rows]
-            )
+            by_row = MetricsAccumulator.by_row(margins[rows], labels[rows], weights[rows], buckets)
+            if observations is None:
+                return FoldSums.of(by_row, folds[rows])
+            return FoldSums.of_counts(by_row, observations[rows], seed)
 
         def segment(rows: np.ndarray, most_keys: int) -> list[Measured]:
             return [
@@ -228,7 +232,9 @@ def measure(
         late = LateLabels.find(table, models, data.conversion_time_column)
         names += [late.time.name] if late else []
         batches = table.batches([*names, *targets.names, *(each.column for each in segmenters), *filter(None, [group])])
-        scan = _Scan(scorers, targets, labels.by_key(data.label_map), segmenters, group or None, with_intervals, late)
+        are_counts = data.weights == "counts" and bool(targets.weight) and not group
+        classes = labels.by_key(data.label_map)
+        scan = _Scan(scorers, targets, classes, segmenters, group or None, with_intervals, late, are_counts)
         if group and ranks:
             count = min(max(batches.count, batches.cores), _MOST_SHUFFLE_PARTITIONS)
             shuffled = batches.map(partial(scan.pieces, count)).shuffle(count)
