@@ -120,7 +120,7 @@ class _Replay:
         noise = self._start.model.learning.row_weight / hessians
         excess = (np.square(np.diff(shifts, axis=0)) - noise[1:] - noise[:-1]).mean(axis=1) / 2
         error = np.sqrt(3 * np.square(noise).mean() / len(excess))  # of their mean, were there no shocks
-        return float(excess.mean()) if excess.mean() > 2 * error else 0.0
+        return max(float(excess.mean() - _STANDARD_ERRORS * error), 0.0)
 
     def losses(self, rates: np.ndarray) -> np.ndarray:
         """Each batch's summed loss, before it is learned."""

@@ -32,6 +32,7 @@ from gbdtlr_spark.workflows.stream import stream
 from scripts.benchmarks.harness import FIFTY_TREES, GBDTLR, ON_THE_LOG, click_log, days, print_header, print_row, timed
 
 _BATCH, _SMALL_BATCH = 5_000, 100
+_SHARPENING = 0.5  # of the draws, since ads that run for hours leave little time to use what is found
 _WEEKS, _LONGEST_DELAY = pd.Timedelta(weeks=8), pd.Timedelta(days=28)
 
 
@@ -148,7 +149,7 @@ def auction_clicks(model: Model, explores: bool, seed: int, hours: int = 48) -> 
             {"ad": np.char.add("new", np.tile(live, 2).astype(str)), "is_phone": np.repeat([0, 1], len(live))}
         )
         margins, spreads = (each(offers).reshape(2, -1)[is_phone] for each in (scorer.margins, scorer.margin_std))
-        scores = margins + explores * spreads * random.normal(size=margins.shape)
+        scores = margins + explores * _SHARPENING * spreads * random.normal(size=margins.shape)
         shown = live[np.argmax(scores - 100 * (random.random(margins.shape) > 1 / 3), axis=1)]
         rates = expit(effects[shown] + 0.4 * is_phone)
         clicked = (random.random(requests) < rates).astype(int)

@@ -132,5 +132,5 @@ def test_the_uncertainty_of_a_new_ad_covers_its_error_and_shrinks_with_its_rows(
 
 def test_sampling_by_the_uncertainty_earns_more_clicks_than_always_taking_the_best():
     model = fit_rows(auction_log(), SETTINGS.updated({"data.label": "label"})).model
-    greedy, exploring = (sum(auction_clicks(model, way, seed, 24) for seed in range(2)) for way in (False, True))
+    greedy, exploring = (sum(auction_clicks(model, way, seed, 24) for seed in range(4)) for way in (False, True))
     assert exploring > 1.02 * greedy
