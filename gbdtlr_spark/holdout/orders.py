@@ -1,7 +1,7 @@
 """The ways to put rows in order. Each gives a number for every row of a batch, which is larger for later rows."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from gbdtlr_spark.values.event_time import TimeReader
 from gbdtlr_spark.values.notation import Notation
 from gbdtlr_spark.values.row_hash import row_hashes, uniform, with_all_digits
 
+Method = Literal["time", "position", "random", "group", "given", "none"]  # of the hold-out, as `run.json` names it
+
 _ORDER_SALT = 1
 
 
@@ -17,7 +19,7 @@ _ORDER_SALT = 1
 class ByTime:
     """A row without a time counts as the oldest."""
 
-    method: ClassVar = "time"
+    method: ClassVar[Method] = "time"
     reader: TimeReader
 
     @property
@@ -37,7 +39,7 @@ class ByTime:
 class ByPosition:
     """How far through its run a row is. The whole input is one run, unless it is sorted by `column`."""
 
-    method: ClassVar = "position"
+    method: ClassVar[Method] = "position"
     bounds: np.ndarray  # the position at which each run starts, and then the number of rows
     column: str | None = None
 
@@ -48,7 +50,7 @@ class ByPosition:
 
 @dataclass(frozen=True)
 class AtRandom:
-    method: ClassVar = "random"
+    method: ClassVar[Method] = "random"
     column: ClassVar = None
     seed: int
 
@@ -60,7 +62,7 @@ class AtRandom:
 class ByGroup:
     """Rows that agree in these columns share a place, and the groups come in a random order."""
 
-    method: ClassVar = "group"
+    method: ClassVar[Method] = "group"
     columns: tuple[str, ...]
     seed: int
     spread: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))  # groups whose rows are placed singly

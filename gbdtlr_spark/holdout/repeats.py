@@ -83,7 +83,7 @@ def _share_labels(codes: np.ndarray, labels: np.ndarray, held: np.ndarray, chanc
         expected += other_share * len(matched)
         is_common = len(matched) > _RARELY * chance * np.count_nonzero(held & is_own)
         is_enough = other_share > _RARELY and other_share * len(np.unique(matched)) > _FEWEST_EXPECTED
-        is_surprising |= is_common and is_enough
+        is_surprising |= bool(is_common and is_enough)
     return bool(is_surprising and found < _RARELY * expected)
 
 

@@ -6,10 +6,9 @@ from typing import Literal
 import numpy as np
 
 from gbdtlr_spark.holdout.batch import Batch
-from gbdtlr_spark.holdout.orders import ByPosition, ByTime, Order
+from gbdtlr_spark.holdout.orders import ByPosition, ByTime, Method, Order
 from gbdtlr_spark.values.row_hash import uniform
 
-Method = Literal["time", "position", "random", "group", "given", "none"]
 Rule = Literal["latest", "share of each count", "given", "none"]
 
 _QUANTILES = 256  # places between them are interpolated

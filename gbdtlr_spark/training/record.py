@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 from typing import Any, Literal
 
 from gbdtlr_spark import __version__
-from gbdtlr_spark.holdout.split import Method
+from gbdtlr_spark.holdout.orders import Method
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.report.page import render_report
 from gbdtlr_spark.report.provenance import versions, without_secrets

@@ -20,7 +20,7 @@ _CLASSES = 3  # the most uncertain ones; each costs as much as a binary search
 
 
 class Budget(NamedTuple):
-    count: int
+    crosses: int
     cells: float = np.inf  # the most in one cross
 
 
@@ -87,7 +87,7 @@ def choose_crosses(residuals: Residuals, fields: Fields, usable: list[int], budg
 
     Then the best failures bring in their finer resolutions too, since a fine pattern can hide in coarse bins.
     """
-    if not budget.count:
+    if not budget.crosses:
         return []
     chosen: list[Cross] = []
     weighed: dict[Cross, float] = {}
@@ -101,8 +101,8 @@ def choose_crosses(residuals: Residuals, fields: Fields, usable: list[int], budg
     pairs = [fields.cross(*pair) for pair in combinations(sorted(usable), 2)]
     for cross in filter(None, [*pairs, *(finer for field in usable for finer in fields.finer((field,)))]):
         weigh(cross)
-    failures_left = budget.count
-    while queue and failures_left and len(chosen) < budget.count:
+    failures_left = budget.crosses
+    while queue and failures_left and len(chosen) < budget.crosses:
         _, weighed_at, cross = heapq.heappop(queue)
         related: list[Cross | None] = [*fields.finer(cross)]
         if weighed[cross] <= ENOUGH_EVIDENCE:

@@ -61,7 +61,7 @@ def choose_features(sample: Sample, config: Config, time: str | None, memory_gb:
     encoder = _binned(sample, config, shaping, recurring, time)
     entropies = entropies_alone(sample, encoder)
     budget = _cross_budget(config)
-    if budget.count and budget.cells == np.inf:
+    if budget.crosses and budget.cells == np.inf:
         number_strengths = -entropies[len(encoder.categories) :]
         encoder = replace(encoder, fine_bins=choose_fine_bins(sample, encoder.bins, number_strengths))
 

@@ -186,7 +186,7 @@ class Registry:
         history = History.read(self.folder)
         is_served_anew = action is not Action.ADDED and name != history.current() and name != history.gated()
         if name not in history.kept() or (is_served_anew and not history.is_withdrawn(name)):
-            lineage = _lineage(history, base or run.get("parent"), day and str(day))
+            lineage = _lineage(history, base or run.get("parent"), str(day) if day else None)
             history.append(self.folder, action, name, {**lineage, "evidence": dict(evidence)}, base)
         version.restore(files)
         return name
