@@ -1,25 +1,15 @@
 """The few lines that end a training run."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gbdtlr_spark.errors import listing
+from gbdtlr_spark.report.refresh import figures
 from gbdtlr_spark.report.verdict import about_new_rows, cure_for, how_held_out
 
 if TYPE_CHECKING:
     from gbdtlr_spark.training.record import RunRecord
 
-_NAMES = {
-    "log_loss": "log loss",
-    "normalized_entropy": "normalized entropy",
-    "auc": "AUC",
-    "accuracy": "accuracy",
-    "calibration": "calibration",
-}
 _MODELS = {"constant": "base rate", "trees": "trees alone", "linear": "logistic regression alone", "hybrid": "both"}
-
-
-def _figures(metrics: dict[str, Any]) -> str:
-    return "  ".join(f"{name} {metrics[key]:.4f}" for key, name in _NAMES.items() if metrics.get(key) is not None)
 
 
 def summary(run: "RunRecord", output: str) -> str:
@@ -40,7 +30,7 @@ def summary(run: "RunRecord", output: str) -> str:
     lines += [f"{role}: {listing((c.name for c in columns), 40)}" for role, columns in roles.items() if columns]
     lines += [
         how_held_out(run.validation, run.validation_column),
-        f"On {run.metrics['rows']:,} rows:  {_figures(run.metrics)}",
+        f"On {run.metrics['rows']:,} rows:  {figures(run.metrics)}",
         *about_new_rows(run.as_json()),
     ]
     if run.parts:

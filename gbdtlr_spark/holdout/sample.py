@@ -78,9 +78,10 @@ class Sample:
     observations: Observations
     positions: np.ndarray
     chances: np.ndarray  # with which each class's fitting rows were drawn
+    balance: np.ndarray  # by class: what the regression multiplies the weights by, in exchange for an offset
 
     @classmethod
-    def of(cls, drawn: Sequence[Batch], drawing: Drawing, selector: Selector) -> "Sample":
+    def of(cls, drawn: Sequence[Batch], drawing: Drawing, selector: Selector, balance: np.ndarray) -> "Sample":
         parts, rows, first = [], [], 0
         for batch in drawn:
             chances = drawing.chances(batch)
@@ -94,7 +95,7 @@ class Sample:
         columns = zip(*map(selector.converted, drawn), strict=True)
         converted = [(each[0] if len(each) == 1 else concatenated(each)).take(taken) for each in columns]
         positions = np.concatenate([batch.positions for batch in drawn])[taken]
-        return cls(selector.converter, converted, observations[order], positions, drawing.training)
+        return cls(selector.converter, converted, observations[order], positions, drawing.training, balance)
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -130,12 +131,8 @@ class Sample:
         """How many of the table's rows there are for each of the sample's."""
         return float(np.mean(1 / self.observations.chances))
 
-    @property
-    def offsets(self) -> np.ndarray:
-        """What unequal chances add to the margins. A fit with these offsets is calibrated on all rows."""
-        return offsets_for(self.chances)
-
 
 def offsets_for(chances: np.ndarray) -> np.ndarray:
+    """What drawing each class at its chance adds to the margins. A fit with these offsets is calibrated on all rows."""
     logs = np.log(chances)
     return (logs[1:] - logs[0] if len(logs) == 2 else logs - logs.mean())[None, :]

@@ -66,7 +66,8 @@ class LinearStage:
             weights=observations.true_weights * self.chances[observations.labels],
             offsets=offsets_for(self.chances),
         )
-        placed = PlacedBlock(stand_in, observations.places, observations.keys)
+        placed = PlacedBlock(stand_in, observations.places, observations.keys).balanced(sample.balance)
+        blocks = blocks.map(partial(map, methodcaller("balanced", sample.balance)))
         fitting = FittingRows(partial(_weighted, DistributedObjective(blocks, self.used, self.caches)), placed, now)
         held = DistributedObjective(_plain(self.held), self.used, self.caches)
         fit = Regression(self.layout, start.boosted, self.columns, fitting, held)

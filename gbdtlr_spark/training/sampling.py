@@ -48,7 +48,20 @@ def hold_out(dataset: Dataset, time_formats: Mapping[str, str], config: Config) 
     log.info("  %s", how_held_out(split.method, split.column))
     unit = 1.0 if are_counts else float(dataset.weights.sum() / dataset.rows.sum())
     selector = Selector(split, converter, are_counts, unit, time, _delays(dataset, evidence, time))
-    return selector, Sample.of(drawn, drawing, selector)
+    is_plain = are_counts or config.linear.l2 != "auto"
+    return selector, Sample.of(
+        drawn, drawing, selector, np.ones(len(dataset.labels)) if is_plain else _balance(dataset)
+    )
+
+
+def _balance(dataset: Dataset) -> np.ndarray:
+    """What gives each class a mean weight of 1.
+
+    Where one kept negative weighs for fifty, a fit pushes down the very rows that it has, and overrates all others.
+    An offset says the same of the base rate without that bias.
+    """
+    unit = dataset.weights.sum() / dataset.rows.sum()
+    return np.divide(dataset.rows * unit, dataset.weights, np.ones(len(dataset.labels)), where=dataset.weights > 0)
 
 
 def _drawing(dataset: Dataset, config: Config) -> Drawing:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gbdtlr_spark.features.encoder import Encoder
+from gbdtlr_spark.features.statistics import TargetStatistics
 from gbdtlr_spark.holdout.dependence import design_effect
 from gbdtlr_spark.holdout.sample import Sample
 from gbdtlr_spark.holdout.sorting import is_named_as_time
@@ -50,7 +51,7 @@ class Features:
 
 
 def without_trees(sample: Sample, encoder: Encoder) -> SampleRegression:
-    layout = Layout(replace(encoder, statistics=type(encoder.statistics)()), Forest.joined([]))
+    layout = Layout(replace(encoder, statistics=TargetStatistics()), Forest.joined([]))
     return SampleRegression(sample, layout, np.zeros((0, outputs_for(sample.classes))))
 
 
@@ -90,7 +91,7 @@ def choose_features(sample: Sample, config: Config, time: str | None, memory_gb:
 
 def _entropy_left(plain: SampleRegression, sample: Sample) -> float:
     fit = sample.fit.observations
-    margins = plain.fit_block.margins(plain.coefficients) - sample.offsets
+    margins = replace(plain.fit_block, offsets=None).margins(plain.coefficients)
     metrics = MetricsAccumulator.of(margins, fit.labels, fit.true_weights, COARSE).metrics()
     return float(metrics["normalized_entropy"] or 1.0)
 

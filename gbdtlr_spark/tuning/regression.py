@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from gbdtlr_spark.holdout.observations import Fading
 from gbdtlr_spark.holdout.placed_block import PlacedBlock, Weighting
-from gbdtlr_spark.holdout.sample import Sample
+from gbdtlr_spark.holdout.sample import Sample, offsets_for
 from gbdtlr_spark.linear.hessian import Hessian
 from gbdtlr_spark.linear.loss import constant_margins, predictions
 from gbdtlr_spark.linear.objective import INTERCEPT, LocalObjective, Objective, Penalty
@@ -116,7 +116,8 @@ class SampleRegression(Regression):
         whole = layout.block(sample.all.rows, sample.observations.labels, sample.observations.weights)
         self.whole_block = whole
         local = replace(whole, columns=np.arange(len(whole.columns)))
-        placed = PlacedBlock(replace(local.take(slice(0, len(fit))), offsets=sample.offsets), fit.places, fit.keys)
+        drawn = replace(local.take(slice(0, len(fit))), offsets=offsets_for(sample.chances))
+        placed = PlacedBlock(drawn, fit.places, fit.keys).balanced(sample.balance)
         self.fit_block = placed.block
         self.held_block = replace(local.take(slice(len(fit), None)), weights=held.evidence_weights)
         rows = FittingRows(lambda weighting: LocalObjective(placed.weighted(weighting)), placed)

@@ -29,11 +29,11 @@ class Move(NamedTuple):
     fading: float
 
 
-# The first step of each. The prior's standard deviation is `_SPREAD` steps.
+# The first step of each.
 _STEPS = Move(
     numbers=0.8, smoothness=0.8, ids=0.6, crosses=0.6, lists=0.9, leaves=1.2, leaf_prior_scale=0.15, fading=0.6
 )
-_SPREAD = 1.8
+_SPREAD = 1.8  # the prior's standard deviation, in steps; twice that toward stronger penalties, which risk less
 _GROWTH, _SHRINKAGE = 1.2, 0.5  # of a step, as Rprop's authors chose them
 _WEAKEST, _STRONGEST = 0.03, 1e6  # penalties past these change no prediction
 _WEAKEST_ON_BINS = 0.2  # a rarely missing number has only this between it and an infinite weight
@@ -54,12 +54,12 @@ class Search:
     def __call__(self, fit: Regression, start: Hyperparameters) -> Hyperparameters:
         """Leaves `fit` at the solution for what it returns."""
         steps = self.pace * np.array(_STEPS)
-        precisions = 1 / (_SPREAD * np.array(_STEPS._replace(fading=np.inf))) ** 2
         place, last_signs = np.zeros(len(steps)), np.zeros(len(steps))
         current = start
         tried: list[_Trial] = []
         for rounds_left in reversed(range(self.rounds)):
             fit.solve(current)
+            precisions = _prior_precisions(Move(*place))
             sums = fit.held(fit.coefficients, False)
             loss = (
                 sums.loss / self.design_effect
@@ -81,6 +81,12 @@ class Search:
         best = min(tried, key=lambda trial: trial.loss)
         fit.coefficients = best.coefficients
         return best.chosen
+
+
+def _prior_precisions(place: Move) -> np.ndarray:
+    """Fading has a price instead."""
+    is_safer = np.array(place._replace(leaf_prior_scale=-place.leaf_prior_scale)) > 0
+    return 1 / (_SPREAD * (1 + is_safer) * np.array(_STEPS._replace(fading=np.inf))) ** 2
 
 
 class _Trial(NamedTuple):

@@ -94,6 +94,15 @@ def test_down_sampled_negatives_leave_the_model_calibrated():
     assert probabilities(fitted.model, train).sum() == pytest.approx(train["click"].to_numpy().sum(), rel=0.02)
 
 
+def test_negatives_that_the_user_has_down_sampled_and_weighted_leave_the_model_calibrated():
+    whole = click_table(400_000, 2, shift=-6.5, ads=range(1000))
+    clicks = whole["click"].to_numpy()
+    kept = np.flatnonzero((clicks == 1) | (np.random.default_rng(0).random(len(clicks)) < 0.02))
+    sampled = with_column(whole.take(kept), "w", np.where(clicks[kept], 1.0, 50.0))
+    model = fit_in_memory(sampled, quick({"data.weight_column": "w", "trees.count": "auto"})).model
+    assert probabilities(model, whole).sum() == pytest.approx(clicks.sum(), rel=0.08)
+
+
 def test_crowds_of_equal_rows_are_split_and_sampled_row_by_row():
     site = np.arange(40_000) % 4
     clicks = np.random.default_rng(0).random(40_000) < 0.025 * (1 + site)

@@ -34,7 +34,7 @@ def test_the_report_and_the_model_hold_on_later_rows(name):
     )  # twice the sd of the future's mean effect
     assert abs(np.log(predicted.mean() / truth.mean())) < 0.02 + 3 * luck + unknowable
     assert real < normalized_entropy(truth, np.full(len(truth), rate)) + 0.002 + luck**2
-    if world.signal and events > 1_000 and not world.shocks:
+    if world.signal and events > 1_000 and not (world.shocks or world.new_ids):  # whose effects no model can know
         assert 1 - real > 0.7 * (1 - normalized_entropy(truth, truth))
 
 

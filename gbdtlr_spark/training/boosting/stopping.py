@@ -11,7 +11,7 @@ from scipy.special import expit
 from gbdtlr_spark.linear.loss import loss_and_gradient
 
 _LEAST_GAIN = 0.001  # of the loss, for a round to be worth its time
-_LEAST_NATS = 1.0  # and to be more than luck
+_LEAST_NATS = 2.0  # and to be more than luck
 _BEYOND_DOUBT = 10.0  # in nats: a round that misses so high a price is the last. Else the next gets a chance too.
 _STEEP = 0.03  # while a round removes this share of the trees' own loss, they have yet to show what they can do
 _BLEND_RIDGE = 10.0  # toward an even blend, for few held-out rows
