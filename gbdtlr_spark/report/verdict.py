@@ -86,7 +86,7 @@ def about_new_rows(run: Mapping[str, Any]) -> list[str]:
             sentences.append(
                 f"Few held-out rows have a new {name}. With a new one in every row, {figures(each['if_all_new'])}."
             )
-    if run["validation"] == "random" and ids and ids[0]["excess_loss"] > _RELIANCE_ON_AN_ID:
+    if run["validation"] in ("random", "position") and ids and ids[0]["excess_loss"] > _RELIANCE_ON_AN_ID:
         name = shortened(ids[0]["column"])
         sentences.append(f"If most rows to come will have a new “{name}”, set data.group_column to it.")
     return sentences
