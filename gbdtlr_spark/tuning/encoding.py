@@ -21,12 +21,13 @@ _MOST_WEIGHTS = 2**22  # under a gigabyte in the solver
 
 
 def find_clocks(sample: Sample) -> set[int]:
-    """The numbers that move with the order, so that most held-out rows lie past all fitting rows, as new rows will."""
+    """The numbers that move with the order, so that held-out rows lie at or past the end of the fitting rows."""
     clocks = set()
     for number, (fit, held) in enumerate(zip(sample.fit.rows.numbers, sample.held.rows.numbers, strict=True)):
-        lowest, highest = np.fmin.reduce(fit), np.fmax.reduce(fit)
-        if max(np.count_nonzero(held < lowest), np.count_nonzero(held > highest)) > max(len(held) / 2, _FEW_ROWS):
-            clocks.add(number)
+        for sign in (1, -1) if len(held) > _FEW_ROWS else ():
+            end = np.fmax.reduce(sign * fit)
+            if np.mean(sign * held >= end) - np.mean(sign * fit >= end) > 0.5:
+                clocks.add(number)
     return clocks
 
 

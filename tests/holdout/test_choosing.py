@@ -82,6 +82,12 @@ def test_a_number_that_counts_the_days_gets_few_bins_or_none(name, most_edges):
     assert len(encoder.bins.edges[list(map(str, encoder.numbers)).index(name)]) == most_edges
 
 
+def test_a_week_that_the_hold_out_shares_with_the_fitting_rows_is_a_clock_too():
+    log = World(clock="number").draw()[0]
+    encoder = World().fit(log.assign(week=log.pop("n") // 20), {"trees.count": 0}).model.layout.encoder
+    assert "week" in encoder.unused
+
+
 def test_of_several_times_the_events_own_orders_the_rows():
     log = World(clock="date", order="shuffled").draw()[0]
     years = pd.to_timedelta(np.random.default_rng(0).integers(3650, size=(2, len(log))).ravel(), "D")
