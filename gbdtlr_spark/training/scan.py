@@ -90,7 +90,7 @@ class Scanner:
             given = self._given(batch)
             counts, given_counts = LabelCounts.of(labels, weights), LabelCounts.of(labels, weights * given)
             if not (counted := is_sound(weights) & (weights > 0)).all():
-                batch, labels = batch.filter(counted), labels.filter(counted)
+                batch, labels = batch.filter(pa.array(counted)), labels.filter(pa.array(counted))
                 weights, given = weights[counted], given[counted]
             pieces = batch[PIECE].to_numpy() + _VALIDATION_PIECES * (self.indicator is True)
             offsets, sizes = _offsets(pieces, earlier)
