@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "python.md"])
+@pytest.mark.parametrize("page", [pytest.param("tutorial.md", marks=pytest.mark.slow), "python.md"])
 def test_the_examples_run_in_order(spark, tmp_path, page):
     """The JVM keeps its own working folder, so paths are made absolute. The tutorial trains with all defaults."""
     text = re.sub(r"""(?<=[ "])examples/""", f"{ROOT}/examples/", (ROOT / "docs" / page).read_text())

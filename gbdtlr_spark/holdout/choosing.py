@@ -9,7 +9,7 @@ import numpy as np
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.holdout.batch import Batch
 from gbdtlr_spark.holdout.orders import AtRandom, ByGroup, ByPosition, ByTime, Order, group_keys
-from gbdtlr_spark.holdout.repeats import revealing_columns
+from gbdtlr_spark.holdout.repeats import FEWEST_EXPECTED, revealing_columns
 from gbdtlr_spark.holdout.sorting import by_position
 from gbdtlr_spark.holdout.split import Rule, Split
 from gbdtlr_spark.values.converter import Converter
@@ -81,10 +81,20 @@ def choose_split(evidence: Evidence, time: ByTime | None, config: "Config") -> S
         order = by_position(drawn.with_columns(evidence.described), str(data.label), evidence.rows)
         split = split_by(order or (ByPosition(np.array([0, evidence.rows])) if data.split == "latest" else at_random))
     if data.split != "latest" and not evidence.has_given:
+        if _parts_the_classes(split, drawn):
+            split = split_by(at_random)
         held = split.order(drawn) >= split.cut
         if columns := revealing_columns(drawn.with_columns(evidence.described), held, evidence.chances.min()):
             split = split_by(_by_group(evidence, columns, config.seed))
     return _usable(split, evidence)
+
+
+def _parts_the_classes(split: Split, drawn: Batch) -> bool:
+    """Whether one side has a single class, though a random split would give it plenty of others."""
+    held = split.order(drawn) >= split.cut
+    others = len(drawn) - np.bincount(drawn.labels).max()
+    is_pure = any(len(np.unique(drawn.labels[side])) < 2 for side in (held, ~held))
+    return bool(is_pure and others * split.share > FEWEST_EXPECTED)
 
 
 def _leaves_most(split: Split) -> bool:

@@ -13,7 +13,7 @@ from gbdtlr_spark.values.row_hash import row_hashes
 from gbdtlr_spark.values.text import dictionary_encoded, is_numeric
 
 _FEWEST_GROUPS = 100  # fewer values that fix the label are a rule to learn, and not rows to recognise
-_FEWEST_EXPECTED = 20  # events that chance should have given, before their absence counts
+FEWEST_EXPECTED = 20  # events that chance should have given, before their absence counts
 _RARELY = 0.1  # of what chance gives
 _SEARCHED_ROWS, _SEARCHED_PAIRS = 10_000, 300  # for running totals, which take a sort for each id and number
 
@@ -82,7 +82,7 @@ def _share_labels(codes: np.ndarray, labels: np.ndarray, held: np.ndarray, chanc
         found += np.sum(np.bincount(codes[fit & ~is_own], minlength=len(fit_rows))[matched] / fit_rows[matched])
         expected += other_share * len(matched)
         is_common = len(matched) > _RARELY * chance * np.count_nonzero(held & is_own)
-        is_enough = other_share > _RARELY and other_share * len(np.unique(matched)) > _FEWEST_EXPECTED
+        is_enough = other_share > _RARELY and other_share * len(np.unique(matched)) > FEWEST_EXPECTED
         is_surprising |= bool(is_common and is_enough)
     return bool(is_surprising and found < _RARELY * expected)
 
@@ -110,7 +110,7 @@ def _is_running_total(ids: np.ndarray, values: np.ndarray, labels: np.ndarray) -
         alike.append(np.bincount(ids[side], fellows, len(rows)) / np.maximum(rows * (rows - 1), 1))
     for own, other in ((0, 1), (1, 0)):
         found, expected = alike[own] @ members[own], alike[other] @ members[own]
-        if expected > _FEWEST_EXPECTED and found < _RARELY / 2 * expected:
+        if expected > FEWEST_EXPECTED and found < _RARELY / 2 * expected:
             return True
     return False
 

@@ -33,6 +33,7 @@ from gbdtlr_spark.values.notation import Notation
 
 _TEXTS = (T.StringType, T.CharType, T.VarcharType)
 _CLOCKS = (T.TimestampType, T.TimestampNTZType)
+_FEWEST_NEGATIVES = 20
 _COUNTED, _WEIGHT = 1, 2  # among the totals of `LabelCounts`
 
 
@@ -84,6 +85,7 @@ def scan(table: Table, config: Config, caches: ExitStack, validation: Table | No
     rows, weights = by_class(summary.labels, _COUNTED), by_class(summary.labels, _WEIGHT)
     given_rows = by_class(summary.given, _COUNTED)
     _check_classes(labels, weights, config)
+    _check_negatives(rows[0], config.sampling.negative_rate)
     if (validation is not None or scanner.indicator) and not 0 < given_rows.sum() < rows.sum():
         raise UserError("The validation rows must be some of the rows, and leave at least two classes to train on.")
 
@@ -167,6 +169,13 @@ def _check_classes(labels: Labels, weights: Sequence[float] | np.ndarray, config
     if len(labels) > 2 and config.sampling.negative_rate < 1:
         raise UserError(
             f"sampling.negative_rate needs two classes, but the label has {len(labels)}. Remove the setting."
+        )
+
+
+def _check_negatives(rows: float, rate: float) -> None:
+    if rate < 1 and rows * rate < _FEWEST_NEGATIVES:
+        raise UserError(
+            f"sampling.negative_rate = {rate} leaves hardly any of the {rows:,.0f} negative rows. Raise it."
         )
 
 

@@ -96,6 +96,13 @@ def test_of_several_times_the_events_own_orders_the_rows():
     assert held_out(log.drop(columns=["date", "opened"]))[0].method == "position"
 
 
+@pytest.mark.parametrize("kept", ["index < 6000", "index > 7000"])
+def test_a_time_that_would_leave_one_side_with_one_class_is_not_used(kept):
+    log = World(clock="date").draw()[0]
+    split, held = held_out(log.assign(y=log.y * log.eval(kept)))
+    assert split.method == "random" and held.y.nunique() == 2
+
+
 def test_positives_that_were_appended_are_on_both_sides():
     log = World().draw()[0]
     _, held = held_out(pd.concat([log, World(seed=1, rows=10_000).draw()[0].query("y == 1")], ignore_index=True))

@@ -70,6 +70,7 @@ def test_a_sparse_and_a_dense_vector_are_one_row(spark):
         (lambda f: f, {"data.exclude": "agee"}, "data.exclude names"),
         (lambda f: f, {"data.time_column": "age"}, r"'age' is null in \d+ rows"),
         (lambda f: f, {"data.label": "site", "sampling.negative_rate": 0.5}, "needs two classes"),
+        (lambda f: f, {"sampling.negative_rate": 0.001}, "leaves hardly any"),
         (lambda f: f, {"linear.memory_gb": 1e-6}, r"features.hash_bits.*linear.memory_gb"),
         (lambda f: f.withColumn("tags", F.array(F.array("site"))), {}, r"'tags' is of type array<array.*data.exclude"),
         (lambda f: f.select("click"), {}, "no column to learn from"),
