@@ -15,6 +15,7 @@ from tests.clicks import fit_in_memory, frame_of, quick, refresh
 QUALITY = np.linspace(-1, 1, 20)
 ITEMS = {"item_id": np.arange(20), "price": np.full(20, 5.0), "bid": np.full(20, 1.0)}
 SHAPED = quick({"data.training_only": ["Position", "slot"], "data.decreasing": ["price"], "data.increasing": ["bid"]})
+SHAPED = SHAPED.updated({"trees.backend": "xgboost"})
 
 
 def log(seed, rows=8000, price_effect=-0.2):
