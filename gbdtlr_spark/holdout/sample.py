@@ -79,6 +79,7 @@ class Sample:
     positions: np.ndarray
     chances: np.ndarray  # with which each class's fitting rows were drawn
     balance: np.ndarray  # by class: what the regression multiplies the weights by, in exchange for an offset
+    learned_weight: float  # of all the rows that the final fit learns
 
     @classmethod
     def of(cls, drawn: Sequence[Batch], drawing: Drawing, selector: Selector, balance: np.ndarray) -> "Sample":
@@ -95,7 +96,11 @@ class Sample:
         columns = zip(*map(selector.converted, drawn), strict=True)
         converted = [(each[0] if len(each) == 1 else concatenated(each)).take(taken) for each in columns]
         positions = np.concatenate([batch.positions for batch in drawn])[taken]
-        return cls(selector.converter, converted, observations[order], positions, drawing.training, balance)
+        is_learned = (observations.places < 1) | selector.split.learns_held_rows
+        learned_weight = float(observations.true_weights[is_learned].sum())
+        return cls(
+            selector.converter, converted, observations[order], positions, drawing.training, balance, learned_weight
+        )
 
     def __len__(self) -> int:
         return len(self.observations)

@@ -35,7 +35,8 @@ class Selector:
     split: Split
     converter: Converter
     are_counts: bool  # whether the weights count identical rows
-    unit: float  # the average observation's weight
+    unit: float  # the average training observation's weight
+    given_unit: float  # and that of the user's validation rows, which need no weights
     time: ByTime | None
     delays: Delays | None = None
 
@@ -47,11 +48,13 @@ class Selector:
         """The fitting side and then the held-out one: which of the batch's rows, and what is known of them."""
         counts = batch.weights if self.are_counts else np.ones(len(batch))
         times = self.time.times(batch) if self.time else np.full(len(batch), np.nan)
-        weights = self.delays.corrected(batch.labels, batch.weights, times) if self.delays else batch.weights
+        weights = batch.weights / np.where(batch.given, self.given_unit, self.unit)
+        if self.delays:  # validation rows from after the labels' cut-off have no age, and count as they are
+            weights = np.where(times > self.delays.cutoff, weights, self.delays.corrected(batch.labels, weights, times))
         keys = batch.keys(self.split.seed)
         for side in self.split.sides(batch, counts):
             own = side.rows
-            own_weights = weights[own] / self.unit * (side.counts / counts[own])
+            own_weights = weights[own] * (side.counts / counts[own])
             yield (
                 own,
                 Observations(

@@ -46,6 +46,7 @@ class Dataset:
     rows: np.ndarray  # by class, without those of weight zero
     given_rows: np.ndarray  # those of them that are the user's validation rows
     weights: np.ndarray  # by class
+    given_weights: np.ndarray
 
     @property
     def width(self) -> int:
@@ -96,7 +97,7 @@ def scan(table: Table, config: Config, caches: ExitStack, validation: Table | No
     kept = scanned.map(partial(map, itemgetter(1)))
     batches = kept.map(partial(map, methodcaller("numbered", classes, pieces, np.cumsum(sizes) - sizes)))
     batches = batches.map(partial(filter, len))
-    dataset = Dataset(batches, scanner, labels, summary, rows, given_rows, weights)
+    dataset = Dataset(batches, scanner, labels, summary, rows, given_rows, weights, by_class(summary.given, _WEIGHT))
     if dataset.width > MAX_COLUMNS:
         raise too_many_features(dataset.width)
     return dataset

@@ -104,7 +104,7 @@ def _record(
         target_statistics=[list(map(str, each)) for each in statistics[::2]],
         trees=_trees_record(training),
         weights={"occurring": len(solution.coefficients), "nonzero": len(model.weights.columns)},
-        penalties=_penalties(model, float(dataset.weights.sum())),
+        penalties=_penalties(model, sample.learned_weight * training.selector.unit),
         half_life=float(np.log(2) / fading_rate / split.end) if fading_rate else None,
         validation=split.method,
         validation_column=split.column,

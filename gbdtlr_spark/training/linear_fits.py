@@ -32,7 +32,7 @@ def fit_without_held_rows(
     linear = config.linear
     path: list[dict[str, Any]] = []
     if linear.l1 != "auto":
-        chosen = with_l1(chosen, linear.l1 * float(sample.observations.true_weights.sum()))
+        chosen = with_l1(chosen, linear.l1 * sample.learned_weight)
     elif len(sample.held):
         chosen, path = walk_l1_path(fit, chosen)
     solution = fit.solve(chosen, max(SEARCH_TOLERANCE, linear.tolerance), linear.max_passes)

@@ -46,8 +46,9 @@ def hold_out(dataset: Dataset, time_formats: Mapping[str, str], config: Config) 
     time = event_time(evidence)
     split = choose_split(evidence, time, config)
     log.info("  %s", how_held_out(split.method, split.column))
-    unit = 1.0 if are_counts else float(dataset.weights.sum() / dataset.rows.sum())
-    selector = Selector(split, converter, are_counts, unit, time, _delays(dataset, evidence, time))
+    unit = 1.0 if are_counts else _mean(dataset.weights - dataset.given_weights, dataset.rows - dataset.given_rows)
+    given_unit = 1.0 if are_counts else _mean(dataset.given_weights, dataset.given_rows)
+    selector = Selector(split, converter, are_counts, unit, given_unit, time, _delays(dataset, evidence, time))
     is_plain = are_counts or config.linear.l2 != "auto"
     return selector, Sample.of(
         drawn, drawing, selector, np.ones(len(dataset.labels)) if is_plain else _balance(dataset)
@@ -60,8 +61,12 @@ def _balance(dataset: Dataset) -> np.ndarray:
     Where one kept negative weighs for fifty, a fit pushes down the very rows that it has, and overrates all others.
     An offset says the same of the base rate without that bias.
     """
-    unit = dataset.weights.sum() / dataset.rows.sum()
-    return np.divide(dataset.rows * unit, dataset.weights, np.ones(len(dataset.labels)), where=dataset.weights > 0)
+    rows, weights = dataset.rows - dataset.given_rows, dataset.weights - dataset.given_weights
+    return np.divide(rows * _mean(weights, rows), weights, np.ones(len(rows)), where=rows > 0)
+
+
+def _mean(weights: np.ndarray, rows: np.ndarray) -> float:
+    return float(weights.sum() / rows.sum()) if rows.any() else 1.0
 
 
 def _drawing(dataset: Dataset, config: Config) -> Drawing:

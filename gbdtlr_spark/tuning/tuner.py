@@ -70,7 +70,9 @@ class Tuner:
         if self._is_on:
             return Tuned(fit, search(fit, start))
         if self.linear.l2 != "auto":
-            strength = self.linear.l2 * float(self.sample.observations.true_weights.sum())
-            start = Hyperparameters(Regularization.uniform(strength, fit.layout))
+            plain = Regularization.uniform(self.linear.l2 * self.sample.learned_weight, fit.layout)
+            if fit.ordering and fit.ordering.pairs is not None:  # else monotone trees would be held at zero
+                plain = replace(plain, leaf_prior_scale=start.regularization.leaf_prior_scale)
+            start = Hyperparameters(plain)
         fit.solve(start)
         return Tuned(fit, start)

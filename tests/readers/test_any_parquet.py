@@ -31,6 +31,8 @@ def written(spark, folder, writer, seed, types):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_reader_gives_the_rows_of_spark(spark, read, tmp_path, monkeypatch, writer, seed):
+    if writer == "DuckDB" and spark.version < "4":
+        pytest.skip("Spark 3.5 refuses DuckDB's padded bit-packed runs itself, so it has no rows to compare with")
     path = written(spark, tmp_path, writer, seed, COMMON)
     mounted = read(path)
     monkeypatch.setattr(parquet, "is_mounted", lambda *_: False)  # as for a file in an object store

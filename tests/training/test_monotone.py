@@ -69,3 +69,8 @@ def test_on_a_chain_the_projection_is_scipys(seed):
     values, weights = random.normal(size=12), random.uniform(0.1, 5, 12)
     found = isotonic(values, weights, np.array([np.arange(11), np.arange(1, 12)]))
     np.testing.assert_allclose(found, isotonic_regression(values, weights=weights).x, atol=1e-9)
+
+
+def test_monotone_trees_count_under_a_penalty_that_is_set():
+    model = fit_rows(loans(5000, 0), CONFIG.updated({"linear.l2": 1e-3, "trees.count": 20})).model
+    assert np.abs(model.dense_weights[model.layout.first_leaf :]).max() > 0.01

@@ -145,3 +145,29 @@ def test_the_summary_tells_what_new_users_will_get_and_a_group_column_measures_i
     assert "data.group_column" in summary(latest.record, "out")
     assert by_user.record.metrics["log_loss"] == pytest.approx(loss(by_user.model), rel=0.1)
     assert "Whole values of “user” were held out" in summary(by_user.record, "out")
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e3])
+def test_unweighted_validation_rows_serve_whatever_the_unit_of_the_weights(unit):
+    config, given = quick({"trees.count": "auto"}), table_of(TEST)
+    plain = fit_in_memory(TRAIN, config, validation=given)
+    weighted = with_column(TRAIN, "w", np.full(len(TRAIN), unit))
+    fitted = fit_in_memory(weighted, config.updated({"data.weight_column": "w"}), validation=given)
+    np.testing.assert_allclose(probabilities(fitted.model), probabilities(plain.model), atol=1e-4)
+
+
+def test_validation_rows_change_no_penalty_that_is_set():
+    config = quick({"linear.l2": 0.01, "trees.count": 0, "features.crosses": 0})
+    few, many = (fit_in_memory(TRAIN, config, validation=table_of(TEST[:rows])).model for rows in (100, 4000))
+    np.testing.assert_allclose(probabilities(few), probabilities(many), atol=1e-6)
+
+
+def test_validation_rows_from_after_the_last_conversion_keep_their_weight():
+    def timed(table, start):
+        times = start + np.arange(len(table), dtype=float)
+        converted = np.where(table["click"].to_numpy(), times + np.arange(len(table)) % 50, np.nan)
+        return with_column(with_column(table, "at", times), "bought", converted)
+
+    config = quick({"data.time_column": "at", "data.conversion_time_column": "bought"})
+    record = fit_in_memory(timed(TRAIN, 0), config, validation=table_of(timed(TEST, 10_000))).record
+    assert record.metrics["calibration"] == pytest.approx(1, abs=0.05)

@@ -116,7 +116,8 @@ def test_the_figures_of_the_latest_rows_are_those_of_serving_the_model_of_the_ea
     world = World(rows=4000, users="effects")
     log, fixed = world.draw()[0], {"trees.count": 0, "features.crosses": 4, "linear.l2": 1e-3, "linear.tolerance": 1e-8}
     whole = world.fit(log, fixed).record
-    earlier = fit_rows(log[:3400], world.settings.updated(fixed), validation=log[3400:]).record
+    as_strong = fixed | {"linear.l2": 1e-3 * 4000 / 3400}  # on the scale of the summed loss
+    earlier = fit_rows(log[:3400], world.settings.updated(as_strong), validation=log[3400:]).record
     assert whole.metrics["log_loss"] == pytest.approx(earlier.metrics["log_loss"], rel=2e-3)
 
 

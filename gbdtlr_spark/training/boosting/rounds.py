@@ -82,16 +82,18 @@ def boost(
     runs = _runs(sample, features, held)
     grower = _Grower(backend, schedule, encoder, features.shaping.hidden_from_trees(encoder), config.seed)
     multiples = 1 / sample.fit.observations.chances
-    with ExitStack() as caches, ThreadPoolExecutor(_CLASSES_AT_ONCE) as threads:
+    with ExitStack() as caches, ExitStack() as this_round, ThreadPoolExecutor(_CLASSES_AT_ONCE) as threads:
         pool = examples.map(partial(tree_rows, caches.enter_context(examples.broadcast(encoder)), start))
         while growing := [run for run in runs if not run.is_stuck and schedule.trees_left(run.count, run.stopping)]:
             log_trees(growing[0].count, None if schedule.stops_early else schedule.most_trees)
-            pool = caches.enter_context(pool.cached())
+            last_round = this_round.pop_all()
+            pool = this_round.enter_context(pool.cached())
             draws = []
             for run in growing:
                 scale = scale_for(fit.hardness(run.number, run.target) / multiples, multiples, schedule.value_rows)
                 draws.append(Draw(run.number, run.target, scale, grower.salt(run)))
-            pieces = pool.joined(at_most=pool.cores).map(partial(drawn_rows, draws)).collect()
+            with last_round:  # its cache goes once this one is filled
+                pieces = pool.joined(at_most=pool.cores).map(partial(drawn_rows, draws)).collect()
             drawn = map(TreeRows.joined, zip(*pieces, strict=True))
             grown = map(grower, growing, drawn) if len(growing) == 1 else threads.map(grower, growing, drawn)
             forests = {run.number: forest for run, forest in zip(growing, grown, strict=True)}
