@@ -43,7 +43,9 @@ def test_train_evaluate_score_and_refresh(spark, gbdtlr, tmp_path):
     kept = spark.read.parquet(str(scores)).drop("probability", "prediction")
     assert_df_equality(kept.sort("bid"), spark.read.parquet(str(rows)).sort("bid"))
 
-    gbdtlr("refresh", *using, "--output", tmp_path / "newer")
+    assert "already learned" in gbdtlr("refresh", *using, "--output", tmp_path / "newer", code=2).err
+    pq.write_table(click_table(500, seed=1), new_rows := tmp_path / "new.parquet")
+    gbdtlr("refresh", "--model", model, "--input", new_rows, "--output", tmp_path / "newer")
     assert json.loads((tmp_path / "newer" / "run.json").read_text())["parent"]
     assert "--overwrite" in gbdtlr("train", "--input", rows, "--output", model, *QUICK, code=2).err
     for command, output in [("refresh", model), ("score", model), ("score", rows), ("score", tmp_path)]:

@@ -70,11 +70,10 @@ def test_a_table_prints_values_as_given():
     assert text_table([["007", "1e3"], ["+0.50", "True"]], "rl") == "  007  1e3\n+0.50  True"
 
 
-def test_asking_for_more_than_is_kept_is_answered():
-    result = CliRunner().invoke(command, ["--model", str(STORED / "registry"), "--top", "1000", "--json"])
-    assert (
-        f"{len(json.loads(result.stdout)['values'])} strongest values" in result.stderr and "--table" in result.stderr
-    )
+def test_asking_for_more_than_is_kept_is_answered(capsys):
+    command.main(["--model", str(STORED / "registry"), "--top", "1000", "--json"], standalone_mode=False)
+    printed = capsys.readouterr()
+    assert f"{len(json.loads(printed.out)['values'])} strongest values" in printed.err and "--table" in printed.err
     assert len(json.loads(explain("--top", "2", "--json"))["values"]) == 2
 
 
