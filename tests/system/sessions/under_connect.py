@@ -106,7 +106,8 @@ def test_the_commands_give_the_classic_sessions_model_and_scores(remote, folder,
     np.testing.assert_allclose(pq.read_table(folder / "scores")["probability"], classic, rtol=0, atol=1e-6)
     using = ["--model", folder / "model", "--input", folder / "rows.parquet"]
     assert json.loads(gbdtlr("evaluate", *using))["log_loss"] == pytest.approx(log_loss(ROWS["click"], classic))
-    assert "Refreshed on 2,000 rows" in gbdtlr("refresh", *using, "--output", folder / "refreshed")
+    again = ["--output", folder / "refreshed", "--set", "refresh.skip_learned=false"]
+    assert "Refreshed on 2,000 rows" in gbdtlr("refresh", *using, *again)
     assert "one lies inside the other" in gbdtlr("score", *using, "--output", folder, code=2)
 
 
