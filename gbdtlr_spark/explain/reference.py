@@ -79,7 +79,8 @@ def _categories(
     model: Model, converted: Sequence[pa.Array], rows: Rows
 ) -> tuple[dict[str, list[str]], np.ndarray, np.ndarray]:
     """The `values`, `levels` and `is_id` of `Distributions`. Only a scorecard keeps rare values, for its table."""
-    fewest, most = (MIN_ROWS, _MOST_VALUES) if len(model.layout.forest) else (1, _MOST_SCORECARD_VALUES)
+    is_scorecard = model.settings.get("trees", {}).get("count") == 0  # boosting may keep no tree of any model
+    fewest, most = (1, _MOST_SCORECARD_VALUES) if is_scorecard else (MIN_ROWS, _MOST_VALUES)
     texts = {each.name: array for each, array in zip(model.columns, converted, strict=True) if each.kind == "category"}
     values, is_id = {}, np.zeros(len(texts), bool)
     levels = np.full((len(texts), MOST_LEVELS), MISSING_KEY, np.uint64)

@@ -16,13 +16,14 @@ from gbdtlr_spark.report.verdict import verdict_of, wilson_interval
 from tests.ads import ad_days, ad_fit, fitted_on
 
 WORSE, UNCLEAR, BETTER = [0.01, 0.02], [-0.01, 0.01], [-0.02, -0.01]
+WITH_TREES = {"trees.count": 10}
 
 
 def run_of(rows=100_000, rates=(0.1, 0.5), predicted=None, constant=WORSE, trees=WORSE, linear=WORSE, **changes):
     """Each half of the rows has exactly one of the `rates`, and is given one of the `predicted`."""
     labels = np.concatenate([np.arange(rows // 2) < round(rate * (rows // 2)) for rate in rates]).astype(int)
     margins = np.repeat(logit(predicted or rates), rows // 2)[:, None]
-    measured, run = MetricsAccumulator.of(margins, labels, np.ones(len(labels))), ad_fit().record.as_json()
+    measured, run = MetricsAccumulator.of(margins, labels, np.ones(len(labels))), ad_fit(**WITH_TREES).record.as_json()
     for name, interval in {"constant": constant, "trees": trees, "linear": linear, "hybrid": [0, 0]}.items():
         run["parts"][name] |= measured.metrics() | {"excess_interval": interval}
     random = {"validation": "random", "validation_column": None, "new_ids": []}

@@ -77,8 +77,12 @@ def test_each_good_record_is_learned_once_and_each_bad_one_is_set_aside(place):
 
 
 def test_a_broken_column_is_not_learned_and_a_worse_model_is_not_published(place):
-    place.put("2.parquet", hour(2, 900).assign(y=lambda rows: 1 - rows.y))  # too few for the guard to judge
-    place.put("3.parquet", hour(3, 500))
+    def of_two_ads(number, rows):
+        return hour(number, rows).assign(ad=np.resize(["a1", "a2"], rows))
+
+    # One ad's rows are all clicks. They are too few for the guard to judge, and no shock to the whole hour.
+    place.put("2.parquet", of_two_ads(2, 900).assign(y=lambda rows: (rows.ad == "a1").astype(int)))
+    place.put("3.parquet", of_two_ads(3, 500))
     place.put("4.parquet", hour(4, 2000).assign(bid=lambda rows: rows.bid * 100))
     counts = place.run()
     assert (counts["rows"], counts["set_aside"]) == (1400, 2000)
