@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _BIRTH_NAME = re.compile(r"birth|born|(^|[^a-z])dob($|[^a-z])", re.IGNORECASE)
 _LONGEST_LOG = 25 * 365 * 86_400  # in seconds; dates that span more are taken for births
 _STRAY = 0.05  # the share of a time column's values that may be missing, or lie far out at either end
-_HUGE_GROUP = 10  # times the average group
+_HUGE_GROUP = 10  # times the median group
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from gbdtlr_spark.holdout.sample import Sample, offsets_for
 from gbdtlr_spark.holdout.split import Split
 from gbdtlr_spark.linear.block import Block
 from gbdtlr_spark.linear.hessian import DENSE_COLUMNS
+from gbdtlr_spark.linear.loss import outputs_for
 from gbdtlr_spark.linear.objective import INTERCEPT, Objective
 from gbdtlr_spark.model.layout import Layout
 from gbdtlr_spark.progress import log_pass
@@ -33,7 +34,7 @@ class LinearStage:
         self.fit_columns = used_columns(_plain(self.fit), layout.width)
         self.used = self.fit_columns | used_columns(_plain(self.held), layout.width)
         self.columns = self.used.members()
-        check_fits(len(self.columns) * (1 if classes == 2 else classes), config.linear, container_gb())
+        check_fits(len(self.columns) * outputs_for(classes), config.linear, container_gb())
         self.chances = np.append(config.sampling.negative_rate, np.ones(classes - 1))
 
     def without_held(self, sample: Sample, start: SampleRegression) -> Regression:
