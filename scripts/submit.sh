@@ -53,12 +53,10 @@ PYTHON=$python "$root/scripts/build_cluster_bundle.sh" --with-dependencies "$bun
 archives+=("$bundle/gbdtlr_spark.zip#gbdtlr" "$bundle/dependencies.tar.gz#deps")
 joined() { local IFS=,; echo "$*"; }
 shipping=(--deploy-mode "$mode" --archives "$(joined "${archives[@]}")" --conf spark.executorEnv.PYTHONPATH=gbdtlr:deps)
-shipping+=(--conf spark.executorEnv.NUMBA_CACHE_DIR=numba-cache)  # a container can write only to its own folder
 shipping+=(--conf "spark.pyspark.python=${NODE_PYTHON:-python3}")
 [[ ${#files[@]} == 0 ]] || shipping+=(--files "$(joined "${files[@]}")")
 if [[ $mode == cluster ]]; then  # the driver's Python lives in its container, beside the JVM's heap
     shipping+=(--conf spark.yarn.appMasterEnv.PYTHONPATH=gbdtlr:deps --conf spark.driver.memoryOverhead=2g)
-    shipping+=(--conf spark.yarn.appMasterEnv.NUMBA_CACHE_DIR=numba-cache)
 else
     shipping+=(--conf "spark.pyspark.driver.python=$python")
     export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}  # the code that is shipped, whichever is installed

@@ -22,17 +22,25 @@ cat "$2"
 """
 
 
-@pytest.mark.slow
-def test_compiled_loops_run_from_a_zip_where_no_cache_can_be_written(tmp_path):
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(("NUMBA", "XDG"))}
-    environment |= {"PYTHON": sys.executable, "PYTHONPATH": f"{tmp_path}/gbdtlr_spark.zip"}
-    subprocess.run([ROOT / "scripts" / "build_cluster_bundle.sh", tmp_path], env=environment, check=True)
-    (tmp_path / "file").touch()
+def scored_from_a_zip(folder, cache):
+    """What a new process prints, with the package in a zip of its own, as each job on a cluster has it."""
+    environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": f"{folder}/gbdtlr_spark.zip"}
+    subprocess.run([ROOT / "scripts" / "build_cluster_bundle.sh", folder], env=environment, check=True)
     program = SCORE.format(path=str(STORED / "registry"), row=EXPECTED["rows"][0])
-    printed = subprocess.check_output(
-        [sys.executable, "-c", program], cwd=tmp_path, env=environment | {"HOME": f"{tmp_path}/file"}
-    )
-    assert float(printed) == pytest.approx([*EXPECTED["registry"].values()][-1][0])
+    environment |= {"NUMBA_CACHE_DIR": str(cache), "NUMBA_DEBUG_CACHE": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=folder, env=environment, text=True)
+    assert float(printed.split()[-1]) == pytest.approx([*EXPECTED["registry"].values()][-1][0])
+    return printed
+
+
+@pytest.mark.slow
+def test_a_second_job_reuses_the_compiled_loops_unless_others_could_have_changed_them(tmp_path):
+    assert "data saved" in scored_from_a_zip(tmp_path / "first", tmp_path / "cache")
+    again = scored_from_a_zip(tmp_path / "second", tmp_path / "cache")
+    assert "data loaded" in again and "data saved" not in again
+    [kept] = (tmp_path / "cache").glob(f"gbdtlr-numba-*-{os.getuid()}")
+    kept.chmod(0o777)
+    assert "[cache]" not in scored_from_a_zip(tmp_path / "third", tmp_path / "cache")
 
 
 @pytest.mark.parametrize("name", ["a,b.toml", "v#2.toml", "-a [b]*.toml"])
