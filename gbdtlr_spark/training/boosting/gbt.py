@@ -26,6 +26,7 @@ class SparkTrees:
             maxBins=max(2, int(round.inputs.max()) + 1, *round.arities.values()),
             minInstancesPerNode=round.leaf_rows,
             featureSubsetStrategy=str(FEATURE_SHARE),
+            subsamplingRate=round.row_share,
             checkpointInterval=-1,
             seed=round.seed,
         )

@@ -10,7 +10,7 @@ from gbdtlr_spark.model.monotone_trees import isotonic, monotone_trees, ordered_
 from gbdtlr_spark.training.boosting.hard_rows import TreeRows
 from gbdtlr_spark.trees.forest import Forest
 
-_LEAF_RIDGE = 3.0  # 10 was worse on five tables; the regression shrinks the leaves again
+_LEAF_RIDGE = 1.0  # 3 and 10 were worse on most tables; the regression shrinks the leaves again
 _LARGEST_STEP = 4.0  # in log-odds, where a leaf's Hessian is all but zero
 
 

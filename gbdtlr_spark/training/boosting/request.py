@@ -16,6 +16,7 @@ class Round:
     arities: dict[int, int]  # the features that are categories, with their numbers of levels
     labels: np.ndarray  # 0 or 1
     weights: np.ndarray
+    row_share: float  # that each tree is grown on
     count: int
     depth: int
     step: float  # the learning rate, as a share of a Newton step

@@ -29,6 +29,7 @@ from gbdtlr_spark.training.boosting.stopping import Stopping
 from gbdtlr_spark.trees.forest import Forest
 from gbdtlr_spark.tuning.features import Features
 
+_SPLITTING_SHARE = 0.5  # of the rows that set a tree's values, at most; the others keep those honest
 _CLASSES_AT_ONCE = 4  # a backend mostly waits for its many small jobs
 
 
@@ -152,8 +153,9 @@ class _Grower:
             arities={feature: size for feature, size in arities.items() if size <= len(rows)},
             labels=labels,
             weights=hardness / hardness.mean(),
+            row_share=min(1.0, _SPLITTING_SHARE * len(drawn) / len(rows)),
             count=schedule.trees_left(run.count, run.stopping),
-            depth=schedule.depth,
+            depth=schedule.depth_after(len(run.rounds)),
             step=schedule.step,
             seed=self.salt(run),
         )

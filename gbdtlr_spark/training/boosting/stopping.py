@@ -10,8 +10,10 @@ from scipy.special import expit
 
 from gbdtlr_spark.linear.loss import loss_and_gradient
 
-_LEAST_GAIN = 0.001  # of the loss, for a round to be worth its time
-_LEAST_NATS = 2.0  # and to be more than luck
+_DOUBLING_GAIN = 0.016  # of the loss, that is worth doubling the time of training
+_OTHER_ROUNDS = 2  # a training's other work, in rounds
+_LEAST_NATS = 1.0  # for a round's gain to be more than luck
+_ROUNDS_PER_PATIENCE = 8  # late gains are small beside their noise
 _BEYOND_DOUBT = 10.0  # in nats: a round that misses so high a price is the last. Else the next gets a chance too.
 _STEEP = 0.03  # while a round removes this share of the trees' own loss, they have yet to show what they can do
 _BLEND_RIDGE = 10.0  # toward an even blend, for few held-out rows
@@ -46,15 +48,15 @@ class Stopping:
 
     @property
     def best_rounds(self) -> int:
-        """Each round must pay for itself."""
-        return int(np.argmin(self.losses + self._price * np.arange(len(self.losses))))
-
-    @property
-    def _price(self) -> float:
-        return max(_LEAST_GAIN * min(self.losses), _LEAST_NATS)
+        """How many to keep. Their time is spent, so each need only gain more than luck would."""
+        return int(np.argmin(self.losses + _LEAST_NATS * np.arange(len(self.losses))))
 
     @property
     def is_over(self) -> bool:
-        patience = 1 if self._price > _BEYOND_DOUBT else 2
-        is_patient = len(self.losses) - 1 - self.best_rounds < patience
-        return not (is_patient or self.own_losses[-1] < (1 - _STEEP) * self.own_losses[-2])
+        """Each round has a price, by the share of the time that it adds. The last few have not paid theirs."""
+        rounds = len(self.losses) - 1
+        shares_of_time = 1 / (_OTHER_ROUNDS + np.arange(rounds + 1))
+        prices = np.maximum(_DOUBLING_GAIN * min(self.losses) * shares_of_time, _LEAST_NATS)
+        unpaid = rounds - np.argmin(self.losses + prices.cumsum())
+        patience = (1 if prices[-1] > _BEYOND_DOUBT else 2) + rounds // _ROUNDS_PER_PATIENCE
+        return not (unpaid < patience or self.own_losses[-1] < (1 - _STEEP) * self.own_losses[-2])

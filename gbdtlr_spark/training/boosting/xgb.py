@@ -18,6 +18,7 @@ class XGBoostTrees:
             "min_child_weight": round.leaf_rows / 4,
             "reg_lambda": 10,
             "colsample_bynode": FEATURE_SHARE,
+            "subsample": round.row_share,
             "max_cat_to_onehot": 1,
             "base_score": 0.5,
             "seed": round.seed,
