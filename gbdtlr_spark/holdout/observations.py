@@ -8,6 +8,11 @@ import numpy as np
 from gbdtlr_spark.features.statistics import PERIODS
 
 
+def periods_of(places: np.ndarray) -> np.ndarray:
+    """The fitting rows fall in `PERIODS` equal stretches of the order, and the held-out rows in one more."""
+    return np.minimum(places * PERIODS, PERIODS).astype(np.uint8)
+
+
 @dataclass(frozen=True)
 class Observations:
     """A row is one observation or, in a log that is summed to counts, many."""
@@ -19,6 +24,8 @@ class Observations:
     places: np.ndarray  # in the order: from 0 up to 1 for fitting rows, and from 1 for held-out ones
     times: np.ndarray  # of the events; NaN if they have none
     keys: np.ndarray  # random bits, for further draws
+    plain_weights: np.ndarray  # before the correction for conversions that are still to come
+    label_periods: np.ndarray  # in which each label became known: a conversion's may be later than its event's
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -42,8 +49,7 @@ class Observations:
 
     @property
     def periods(self) -> np.ndarray:
-        """The fitting rows fall in `PERIODS` equal stretches of the order, and the held-out rows in one more."""
-        return np.minimum(self.places * PERIODS, PERIODS).astype(np.uint8)
+        return periods_of(self.places)
 
     @property
     def minority(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gbdtlr_spark.holdout.batch import Batch
-from gbdtlr_spark.holdout.observations import Observations
+from gbdtlr_spark.holdout.observations import Observations, periods_of
 from gbdtlr_spark.holdout.orders import ByTime
 from gbdtlr_spark.holdout.split import Split
 from gbdtlr_spark.learning.delays import Delays
@@ -39,6 +39,7 @@ class Selector:
     given_unit: float  # and that of the user's validation rows, which need no weights
     time: ByTime | None
     delays: Delays | None = None
+    conversion_time: ByTime | None = None
 
     def future_column(self, split_setting: str) -> str | None:
         """The time whose date is no feature, because new rows lie past all that were seen."""
@@ -48,25 +49,33 @@ class Selector:
         """The fitting side and then the held-out one: which of the batch's rows, and what is known of them."""
         counts = batch.weights if self.are_counts else np.ones(len(batch))
         times = self.time.times(batch) if self.time else np.full(len(batch), np.nan)
-        weights = batch.weights / np.where(batch.given, self.given_unit, self.unit)
+        plain = weights = batch.weights / np.where(batch.given, self.given_unit, self.unit)
         if self.delays:  # validation rows from after the labels' cut-off have no age, and count as they are
-            weights = np.where(times > self.delays.cutoff, weights, self.delays.corrected(batch.labels, weights, times))
-        keys = batch.keys(self.split.seed)
+            weights = np.where(times > self.delays.cutoff, plain, self.delays.corrected(batch.labels, plain, times))
+        keys, conversion_places = batch.keys(self.split.seed), self._conversion_places(batch)
         for side in self.split.sides(batch, counts):
             own = side.rows
-            own_weights = weights[own] * (side.counts / counts[own])
+            shares = side.counts / counts[own]
             yield (
                 own,
                 Observations(
                     labels=batch.labels[own],
-                    weights=own_weights,
+                    weights=weights[own] * shares,
                     counts=side.counts,
                     chances=np.ones(len(own)),
                     places=side.places,
                     times=times[own],
                     keys=keys[own],
+                    plain_weights=plain[own] * shares,
+                    label_periods=periods_of(np.maximum(side.places, conversion_places[own])),
                 ),
             )
+
+    def _conversion_places(self, batch: Batch) -> np.ndarray:
+        """Where each conversion falls among the events. It is 0 if the rows are not in the order of time."""
+        if not (self.conversion_time and isinstance(self.split.order, ByTime)):
+            return np.zeros(len(batch))
+        return self.split.ranks_of(self.conversion_time(batch)) * self.split.end
 
     def converted(self, batch: Batch) -> list[pa.Array]:
         converter = self.converter

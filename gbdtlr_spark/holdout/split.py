@@ -67,13 +67,17 @@ class Split:
         """The place of the last held-out row."""
         return 1 / (1 - self.share)
 
+    def ranks_of(self, values: np.ndarray) -> np.ndarray:
+        """The share of the observations that lie before each value of the order."""
+        return np.interp(values, self.knots, self.ranks, left=0.0)
+
     def sides(self, batch: Batch, counts: np.ndarray) -> tuple["Side", "Side"]:
         """The fitting observations, and the held-out ones."""
         if batch.given.all():  # a table of validation rows need not have the columns of the order
             nothing = np.zeros(len(batch))
             return Side.of(nothing, nothing), Side.of(counts, nothing + 1)
         values = self.order(batch)
-        ranks = np.interp(values, self.knots, self.ranks, left=0.0)
+        ranks = self.ranks_of(values)
         held = self._held(batch, values, counts)
         if self.rule == "latest":
             fit_places = held_places = ranks * self.end

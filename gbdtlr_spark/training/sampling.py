@@ -48,7 +48,9 @@ def hold_out(dataset: Dataset, time_formats: Mapping[str, str], config: Config) 
     log.info("  %s", how_held_out(split.method, split.column))
     unit = 1.0 if are_counts else _mean(dataset.weights - dataset.given_weights, dataset.rows - dataset.given_rows)
     given_unit = 1.0 if are_counts else _mean(dataset.given_weights, dataset.given_rows)
-    selector = Selector(split, converter, are_counts, unit, given_unit, time, _delays(dataset, evidence, time))
+    conversion = _conversion_time(dataset, time)
+    delays = _delays(dataset, evidence, time, conversion) if time and conversion else None
+    selector = Selector(split, converter, are_counts, unit, given_unit, time, delays, conversion)
     is_plain = are_counts or config.linear.l2 != "auto"
     return selector, Sample.of(
         drawn, drawing, selector, np.ones(len(dataset.labels)) if is_plain else _balance(dataset)
@@ -93,8 +95,8 @@ def _are_counts(drawn: Batch, features: list[str], drawing: Drawing, config: Con
     return are_counts
 
 
-def _delays(dataset: Dataset, evidence: Evidence, time: ByTime | None) -> Delays | None:
-    name, drawn = dataset.columns.conversion_time, evidence.drawn
+def _conversion_time(dataset: Dataset, time: ByTime | None) -> ByTime | None:
+    name = dataset.columns.conversion_time
     if not name:
         return None
     if time is None or len(dataset.labels) > 2:
@@ -102,7 +104,11 @@ def _delays(dataset: Dataset, evidence: Evidence, time: ByTime | None) -> Delays
             "data.conversion_time_column needs two classes, and the time of each event. Name that with "
             "data.time_column, or remove the setting."
         )
-    conversion = ByTime(time.reader.renamed(name))
+    return ByTime(time.reader.renamed(name))
+
+
+def _delays(dataset: Dataset, evidence: Evidence, time: ByTime, conversion: ByTime) -> Delays:
+    drawn = evidence.drawn
     cutoff = dataset.batches.map(partial(map, partial(_latest, time, conversion))).reduce(max)
     assert cutoff is not None
     weights = drawn.weights / evidence.chances

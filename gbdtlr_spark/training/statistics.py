@@ -1,4 +1,7 @@
-"""Target statistics from all rows: one pass sums each value by period, and a period sees only the sums before it."""
+"""Target statistics from all rows: one pass sums each value by period, and a period sees only the sums before it.
+
+A conversion counts in the period in which it came. Else training rows would see labels that no served row can know.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -64,27 +67,31 @@ def _summed(shared: Callable[[], Encoder], parts: Iterable[Examples]) -> Iterato
     sums = np.zeros((PERIODS + 1, len(statistics.keys) + 1, 2))
     totals = np.zeros((PERIODS + 1, 1, 2))
     for examples in parts:
-        labels, weights, periods = (
-            examples.observations.labels,
-            examples.observations.weights,
-            examples.observations.periods,
-        )
+        known = examples.observations
+        weights, periods = known.plain_weights, known.periods
         bins = encoder.bins.codes(examples.rows.numbers)
         places = statistics.places(encoder.statistic_keys(examples.rows, bins))
         for own, number in zip(places, statistics.numbers, strict=True):
             if number == OF_LABEL:
-                _add(sums, periods, own, labels, weights)
+                _add(sums, own, known.labels, known.label_periods, weights, periods)
             else:
-                _add(sums, periods, own, bins[number], weights * (bins[number] != MISSING_BIN))
-        _add(totals, periods, np.zeros(len(labels), np.int64), labels, weights)
+                _add(sums, own, bins[number], periods, weights * (bins[number] != MISSING_BIN), periods)
+        _add(totals, np.zeros(len(known), np.int64), known.labels, known.label_periods, weights, periods)
     sums[:, -1:] = totals
     yield sums.astype(np.float32)
 
 
 @compiled
-def _add(sums: np.ndarray, periods: np.ndarray, places: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+def _add(
+    sums: np.ndarray,
+    places: np.ndarray,
+    targets: np.ndarray,
+    target_periods: np.ndarray,
+    weights: np.ndarray,
+    periods: np.ndarray,
+) -> None:
     for row in range(len(places)):
-        sums[periods[row], places[row], 0] += weights[row] * targets[row]
+        sums[target_periods[row], places[row], 0] += weights[row] * targets[row]
         sums[periods[row], places[row], 1] += weights[row]
 
 
