@@ -54,7 +54,7 @@ class Reasons:
             values = array.take(own)
             if pa.types.is_nested(values.type):
                 values = _joined(convert(values, column, self._converter.notation))
-            texts.append(values.cast(pa.string()))
+            texts.append(pc.if_else(values.is_null(nan_is_null=True), None, values.cast(pa.string())))
         places = np.empty(len(order), np.intp)
         places[order] = np.arange(len(order))
         return pa.concat_arrays(texts).take(places)

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from gbdtlr_spark.explain.effects import Effects, affordable_rows, spread_out
 from gbdtlr_spark.explain.rule_text import MIN_ROWS
-from gbdtlr_spark.model.distributions import DECILES, GROUPS, MOST_LEVELS, Distributions, group_sums
+from gbdtlr_spark.features.bins import without_spikes
+from gbdtlr_spark.model.distributions import DAY, DECILES, GROUPS, MOST_LEVELS, Distributions, group_sums
 from gbdtlr_spark.model.predictor import Predictor
 from gbdtlr_spark.model.stability import psi
 from gbdtlr_spark.model.training_only import blanked
@@ -33,6 +34,7 @@ def distributions_of(
     table_rows: int,
     held_margins: np.ndarray | None = None,
     held_weights: np.ndarray | None = None,
+    time_column: str | None = None,
 ) -> Distributions:
     """`rows` are a sample of `table_rows` rows, in order of time or position, and `converted` holds their columns.
 
@@ -63,8 +65,12 @@ def distributions_of(
     correlation = _correlation(groups, _NEARBY * len(rows) / table_rows)
     some = spread_out(len(rows), affordable_rows(model))
     effects, spread = _group_effects(model, rows[some], groups[:, some], weights[some])
+    time_line = _time_line(model, time_column)
+    daily = np.zeros(0) if time_line is None else _daily_correlation(groups, rows.numbers[time_line])
     return replace(
         grouping,
+        daily_correlation=np.minimum(daily, correlation[: len(daily)]),
+        time_line=time_line,
         shares=shares,
         correlation=correlation,
         run_length=np.clip((1 - correlation) / np.maximum(1 - _correlation(groups, _NEXT), 1e-9), 1, _NEARBY),
@@ -92,9 +98,9 @@ def _categories(
             values[name] = texts[name].take(present[firsts[named]]).to_pylist()
         new_rows = counts[present[firsts] >= 0.9 * len(keys)].sum()
         has_new = new_rows >= max(MIN_ROWS, _NEW_VALUES * 0.1 * len(keys))
-        is_id[category] = has_new or len(distinct) > (_FEW_IDS if looks_like_id(name) else MOST_LEVELS)
+        is_id[category] = has_new or len(distinct) > (_FEW_IDS if looks_like_id(name) else _MOST_VALUES)
         if not is_id[category]:
-            levels[category, : len(named)] = distinct[named]
+            levels[category, : len(named)] = distinct[named[:MOST_LEVELS]]
     for category, name in enumerate(texts):
         if name_key(name) in _clocks(model):  # all of its values fall in one group
             is_id[category], levels[category] = False, MISSING_KEY
@@ -119,7 +125,7 @@ def _deciles(numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
     values, places = np.unique(numbers[finite], return_inverse=True)
     lasts = np.arange(len(values) - 1)
     if len(values) > DECILES:
-        below = np.cumsum(np.bincount(places, weights[finite]))
+        below = np.cumsum(without_spikes(np.bincount(places, weights[finite]), DECILES))
         wanted = (np.arange(1, DECILES) / DECILES - 1e-9) * below[-1]
         lasts = np.unique(np.minimum(below.searchsorted(wanted), len(values) - 2))
     edges = np.full(DECILES - 1, np.inf)
@@ -133,13 +139,28 @@ def _coincidence(values: np.ndarray) -> float:
 
 
 def _correlation(groups: np.ndarray, distance: float) -> np.ndarray:
-    """Cohen's kappa between the groups of rows about `distance` apart, less two standard errors.
-
-    The distances vary, so that they cannot keep step with a cycle such as the slots of a page.
-    """
+    """Of rows about `distance` apart. That varies, so as not to keep step with a cycle such as a page's slots."""
     count = groups.shape[1]
     steps = np.ceil(distance * np.random.default_rng(0).uniform(0.5, 1.5, count)).astype(np.intp)
-    alike = np.mean(groups == groups[:, (np.arange(count) + steps) % count], axis=1)
+    return _kappa(groups, (np.arange(count) + steps) % count)
+
+
+def _time_line(model: Model, column: str | None) -> int | None:
+    sources = [(name_key(each.column.name), each.part) for each in model.layout.encoder.numbers]
+    wanted = (name_key(column or ""), "time")
+    return sources.index(wanted) if wanted in sources else None
+
+
+def _daily_correlation(groups: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Of any two rows of one day."""
+    order = np.lexsort((np.random.default_rng(0).random(len(times)), times // DAY))
+    return _kappa(groups[:, order], np.roll(np.arange(len(times)), 1))
+
+
+def _kappa(groups: np.ndarray, partners: np.ndarray) -> np.ndarray:
+    """Cohen's kappa between the groups of the rows and of their partners, less two standard errors."""
+    count = groups.shape[1]
+    alike = np.mean(groups == groups[:, partners], axis=1)
     by_chance = np.sum((group_sums(groups) / count) ** 2, axis=1)
     error = np.sqrt(by_chance * (1 - by_chance).clip(0) / count)
     return np.clip((alike - by_chance - 2 * error) / np.maximum(1 - by_chance, 1e-9), 0, 1)

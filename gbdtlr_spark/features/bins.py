@@ -160,3 +160,10 @@ def _translated(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
         for row in range(codes.shape[1]):
             found[line, row] = table[line, codes[line, row]]
     return found
+
+
+def without_spikes(masses: np.ndarray, groups: int) -> np.ndarray:
+    """Each value's mass, cut down to that of one group, so that a spike leaves the other groups to other values."""
+    for _ in range(8):
+        masses = np.minimum(masses, masses.sum() / groups)
+    return masses

@@ -21,6 +21,7 @@ def starting_state(
     times: np.ndarray | None,
     *,
     held_rows: float,
+    weights_as_read: np.ndarray | None = None,
     is_ordered: bool = True,
     were_learned: bool = True,
     delays: Delays | None = None,
@@ -29,7 +30,8 @@ def starting_state(
 
     `model` was fitted without them, and reads its training-only columns. Its state has `time_column`, `learned_until`,
     `rows` and `row_weight`, as of all rows. Rows in no meaningful order show no drift, so they keep the default rates.
-    `were_learned` says whether the final model has learned the held-out rows.
+    `were_learned` says whether the final model has learned the held-out rows. Rows are recognized by their
+    `weights_as_read`, if drawing or delays have changed their `weights`.
     """
     state = replace(model.learning, trained_until=model.learning.learned_until)
     state = delays.stored_in(state) if delays else state
@@ -37,7 +39,8 @@ def starting_state(
         return state
     nothing = np.full(len(labels), np.nan)
     held = Labelled(rows, labels, weights, nothing if times is None else times, nothing)
-    sightings = Sightings.of(state, RowHasher(replace(model, learning=state))(held), held.times)
+    as_read = held if weights_as_read is None else replace(held, weights=weights_as_read)
+    sightings = Sightings.of(state, RowHasher(replace(model, learning=state))(as_read), held.times)
     state = sightings.remembered(state, is_training=True) if were_learned else state
     state = replace(state, period_rows=float(held_rows), period_time=None if times is None else _duration(times))
     return with_rates(replace(model, learning=state), held) if is_ordered else state

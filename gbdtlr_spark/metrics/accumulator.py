@@ -73,6 +73,9 @@ class MetricsAccumulator:
         keys, sums = np.append(self._keys_in(buckets), other._keys_in(buckets)), np.hstack([self.sums, other.sums])
         return MetricsAccumulator(self.classes, keys, sums, buckets, most_keys)._in_buckets(buckets)._bounded()
 
+    def within(self, most_keys: int) -> "MetricsAccumulator":
+        return replace(self, most_keys=min(self.most_keys, most_keys))._bounded()
+
     def _keys_in(self, buckets: int) -> np.ndarray:
         """As they would be with so many buckets, which are no more than its own."""
         if self.classes > 2 or buckets == self.buckets:

@@ -12,6 +12,7 @@ from gbdtlr_spark.values.keys import MISSING_KEY
 from gbdtlr_spark.values.rows import Rows
 
 DECILES, MOST_LEVELS, ID_GROUPS = 10, 32, 8
+DAY = 86_400
 MISSING, OTHER, FIRST_LEVEL = 0, 1, 2  # the groups of a category; those of a number or an id follow MISSING
 GROUPS = FIRST_LEVEL + MOST_LEVELS
 
@@ -31,6 +32,8 @@ class Distributions:
     values: dict[str, list[str]] = field(default_factory=dict)  # each category's common ones, in the order of `levels`
     shares: np.ndarray = field(default_factory=_empty)  # (lines, GROUPS)
     correlation: np.ndarray = field(default_factory=_empty)  # (lines,): how far nearby rows share a group, from 0 to 1
+    daily_correlation: np.ndarray = field(default_factory=_empty)  # the same within a day; empty without a time
+    time_line: int | None = None  # the number that is the event's time
     run_length: np.ndarray = field(default_factory=_empty)  # (lines,): rows that repeat a value, as a request's do
     turnover: np.ndarray = field(default_factory=_empty)  # (lines,): the chance that two rows have the same id, or 0
     known_psi: np.ndarray = field(default_factory=_empty)  # (lines,): of the held-out scores, and of unweighted rows
@@ -48,6 +51,10 @@ class Distributions:
         categories = [self._category_groups(category, keys) for category, keys in enumerate(rows.keys)]
         scores = np.full(len(rows), MISSING, np.uint8) if margins is None else self.score_groups(margins)
         return np.vstack([numbers, *categories, scores])
+
+    def times(self, rows: Rows) -> np.ndarray:
+        """Of the events, in seconds. They are NaN if the model does not read them."""
+        return np.full(len(rows), np.nan) if self.time_line is None else rows.numbers[self.time_line]
 
     def score_groups(self, margins: np.ndarray) -> np.ndarray:
         """With more than two classes, a score's group is its likeliest class."""

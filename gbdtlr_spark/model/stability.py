@@ -3,7 +3,8 @@
     PSI = Σ (share - share in training) · ln(share / share in training),  over a column's groups of values
 
 Two samples of one population, of n and m rows, have a PSI of about χ² · (1/n + 1/m). Rows that are alike count as
-fewer: a run of equal values counts once, and a lasting correlation, as of an hour or the weather, adds to 1/n.
+fewer: a run of equal values counts once, and a lasting correlation, as of an hour or the weather, adds to 1/n. Over
+whole days, only the correlation that lasts a day does.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from gbdtlr_spark.errors import listing
-from gbdtlr_spark.model.distributions import MISSING, OTHER, group_sums
+from gbdtlr_spark.model.distributions import DAY, DECILES, MISSING, OTHER, group_sums
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.values.rows import Rows
@@ -39,18 +40,31 @@ class GroupCounts:
 
     counts: np.ndarray  # (lines, GROUPS): the rows in each group
     rows: int
+    first: float = np.inf  # the earliest event's time
+    last: float = -np.inf
 
     @classmethod
     def of(cls, model: Model, rows: Rows, margins: np.ndarray | None = None) -> "GroupCounts":
         """Without margins, the score is not judged."""
-        return cls.of_groups(model.distributions.groups(rows, margins))
+        return cls.of_groups(model.distributions.groups(rows, margins), model.distributions.times(rows))
 
     @classmethod
-    def of_groups(cls, groups: np.ndarray) -> "GroupCounts":
-        return cls(group_sums(groups), groups.shape[1])
+    def of_groups(cls, groups: np.ndarray, times: np.ndarray) -> "GroupCounts":
+        first, last = np.fmin.reduce(times, initial=np.inf), np.fmax.reduce(times, initial=-np.inf)
+        return cls(group_sums(groups), groups.shape[1], float(first), float(last))
+
+    @classmethod
+    def of_whole_day(cls, groups: np.ndarray) -> "GroupCounts":
+        return cls.of_groups(groups, np.array([-np.inf, np.inf]))
 
     def __add__(self, other: "GroupCounts") -> "GroupCounts":
-        return GroupCounts(self.counts + other.counts, self.rows + other.rows)
+        first, last = min(self.first, other.first), max(self.last, other.last)
+        return GroupCounts(self.counts + other.counts, self.rows + other.rows, first, last)
+
+    @property
+    def has_whole_day(self) -> bool:
+        """Two dates a day apart may be the minutes around midnight."""
+        return self.last - self.first > DAY
 
 
 @dataclass(frozen=True)
@@ -88,8 +102,10 @@ def stability_of(model: Model, counts: GroupCounts) -> list[Stability]:
         return []
     rows = counts.rows
     shares, expected = counts.counts / rows, reference.shares
-    indices, limits = psi(shares, expected, rows, reference.rows), _limits(model, rows)
-    stuck = _stuck(shares, expected, reference.run_length / rows + reference.correlation)
+    is_daily = counts.has_whole_day and len(reference.daily_correlation)
+    variance = reference.run_length / rows + (reference.daily_correlation if is_daily else reference.correlation)
+    indices, limits = psi(shares, expected, rows, reference.rows), _limits(model, variance)
+    stuck = _stuck(shares, expected, variance)
     drifted = stuck | (indices > limits)
     moved = _moved_score(model, shares)
     out_of_range = _emptied(model, shares) & (indices > _PLAINLY * limits)
@@ -123,17 +139,18 @@ def report_stability(model: Model, counts: GroupCounts) -> None:
         log.warning("%d more have drifted.", len(drifted) - _MOST_WARNINGS)
 
 
-def _limits(model: Model, rows: float) -> np.ndarray:
+def _limits(model: Model, variance: np.ndarray) -> np.ndarray:
+    """`variance` is 1 / independent rows, of those that are judged."""
     reference = model.distributions
     freedom = np.maximum(np.count_nonzero(reference.shares, axis=1) - 1, 1)
     chi_square = chdtri(freedom, _BY_CHANCE)
-    limits = MAJOR_SHIFT + chi_square * (reference.run_length * (1 / rows + 1 / reference.rows) + reference.correlation)
+    limits = MAJOR_SHIFT + chi_square * (variance + reference.run_length / reference.rows)
     limits += np.minimum(chi_square * 2 * reference.turnover, _MOST_FOR_NEW_IDS)  # as if every id had been replaced
     return limits + 2 * reference.known_psi
 
 
 def _stuck(shares: np.ndarray, expected: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """Whether one group has taken nearly all rows, which chance would not do. `variance` is 1 / independent rows."""
+    """Whether one group has taken nearly all rows, which chance would not do."""
     commonest = shares.argmax(axis=1)[:, None]
     now, then = (np.take_along_axis(each, commonest, axis=1)[:, 0] for each in (shares, expected))
     chance = np.maximum(then, _LEAST_SHARE) ** (1 / variance)
@@ -145,7 +162,8 @@ def _emptied(model: Model, shares: np.ndarray) -> np.ndarray:
     reference = model.distributions
     expected = reference.shares[:, OTHER:]
     emptied = np.sum(expected, axis=1, where=shares[:, OTHER:] < _EMPTIED * expected)
-    numbers = np.full(len(reference.edges) - 1, _EMPTIED_SHARES["number"])
+    spikes = np.maximum(reference.shares[: len(reference.edges) - 1].max(axis=1) - 1 / DECILES, 0)  # as of zeros
+    numbers = _EMPTIED_SHARES["number"] * (1 - spikes)
     categories = np.where(reference.is_id, np.inf, _EMPTIED_SHARES["category"])
     return emptied > np.concatenate([numbers, categories, [np.inf]])
 

@@ -66,6 +66,10 @@ class Measured:
         return [each | (self.ranking.metrics(fold) if self.ranking else {}) for fold, each in replicates.items()]
 
 
+def _keys_for(segments: int) -> int:
+    return max(MOST_KEYS // segments, _FEWEST_SEGMENT_KEYS)
+
+
 def _either(one: Mergeable | None, other: Mergeable | None) -> Mergeable | None:
     return one.merge(other) if one and other else one or other
 
@@ -83,6 +87,8 @@ class Sums:
             for value, sums in more.items():
                 if value in own or len(own) <= MAX_SEGMENTS:
                     own[value] = list(map(Measured.merge, own[value], sums)) if value in own else sums
+            for value, sums in own.items():  # in a sorted log, each batch has had few segments to share its keys
+                own[value] = [replace(each, exact=each.exact.within(_keys_for(len(own)))) for each in sums]
         models = list(map(Measured.merge, self.models, other.models))
         labels, drift = self.labels.merge(other.labels), self.drift + other.drift
         return Sums(labels, drift, models, self.segments, self.ungrouped + other.ungrouped)
@@ -166,8 +172,7 @@ class _Scan:
         ]
         segments = []
         for parts in (dict(split(batch)) for split in self.segmenters):
-            most_keys = max(MOST_KEYS // len(parts), _FEWEST_SEGMENT_KEYS)
-            segments.append({value: segment(rows, most_keys) for value, rows in parts.items()})
+            segments.append({value: segment(rows, _keys_for(len(parts))) for value, rows in parts.items()})
         drift = next((each for each in reversed(drifts) if each is not None), np.zeros(()))
         sums = Sums(counts, drift, models, segments, int(np.count_nonzero(groups == MISSING_KEY)))
         return sums, _Grouped(groups, np.column_stack([each[:, 0] for each in margins]), labels, weights)
@@ -228,7 +233,7 @@ def measure(
     names += [each.column for each in scorers if isinstance(each, LoggedScorer)]
     with user_errors():
         labels = models[0].labels if models else labels_in(table, targets, config)
-        segmenters = find_segmenters(table, by, models[0].columns if models else (), config, notation)
+        segmenters = find_segmenters(table, by, models[0] if models else None, config, notation)
         late = LateLabels.find(table, models, data.conversion_time_column)
         names += [late.time.name] if late else []
         batches = table.batches([*names, *targets.names, *(each.column for each in segmenters), *filter(None, [group])])

@@ -53,7 +53,7 @@ def monitor_table(table: Table, model: Model, config: "Config", by: str | None =
     names, notation = model.converter.names_in(table.columns), model.converter.notation
     most = min(MAX_SEGMENTS, _MOST_LINES // len(model.distributions.shares))
     with user_errors():
-        [segmenter] = find_segmenters(table, [by], model.columns, config, notation, most) if by else [None]
+        [segmenter] = find_segmenters(table, [by], model, config, notation, most) if by else [None]
         batches = table.batches([*names, segmenter.column] if segmenter else names)
         summed = batches.map(partial(_summed, BatchScorer(model), segmenter))
         sums = summed.reduce(partial(_merged, most, by))
@@ -106,15 +106,18 @@ def _by_day(
     for batch in batches:
         days = read_days(batch[column], column, converter.notation)
         groups = distributions.groups(converter.rows(converter.converted(batch)))
-        yield {int(day): GroupCounts.of_groups(groups[:, days == day]) for day in np.unique(days[~np.isnan(days)])}
+        yield {int(day): GroupCounts.of_whole_day(groups[:, days == day]) for day in np.unique(days[~np.isnan(days)])}
 
 
 def _summed(scorer: BatchScorer, segmenter: Segmenter | None, batches: Batches) -> Iterator[_Sums]:
     for batch in batches:
         rows, margins, values = scorer.with_rows(batch)
         groups, probabilities = scorer.distributions.groups(rows, margins), expit(margins[:, 0])
+        times = scorer.distributions.times(rows)
         periods = {
-            name: _Period(GroupCounts.of_groups(groups.take(some, axis=1)), float(probabilities[some].sum()))
+            name: _Period(
+                GroupCounts.of_groups(groups.take(some, axis=1), times[some]), float(probabilities[some].sum())
+            )
             for name, some in (segmenter(batch) if segmenter else [(None, np.arange(len(batch)))])
         }
         yield _Sums(values, periods)

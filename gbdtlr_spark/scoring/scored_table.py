@@ -3,7 +3,7 @@
 import pickle
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from numbers import Integral
 from operator import add
@@ -50,6 +50,11 @@ class Outputs:
             raise UserError(f"--reasons is {self.reasons!r}. It must be a whole number, such as 3.")
         if self.adverse and not self.reasons:
             raise UserError("--adverse says which reasons to list, but none are asked for. Add --reasons 4.")
+        if self.adverse and len(model.labels) > 2:
+            raise UserError(
+                f"--adverse needs two classes, but the model has {len(model.labels)}. Leave it out, or train on the "
+                "bad outcome against the rest with data.label_map."
+            )
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise UserError(f"--threshold is {self.threshold}. It must be a probability, from 0 to 1.")
         if self.threshold is not None and len(model.labels) > 2:
@@ -122,7 +127,8 @@ class _Counts:
         return _Counts(self.values + other.values, self.groups + other.groups)
 
     def times(self, factor: int) -> "_Counts":
-        return _Counts(self.values * factor, GroupCounts(self.groups.counts * factor, self.groups.rows * factor))
+        groups = replace(self.groups, counts=self.groups.counts * factor, rows=self.groups.rows * factor)
+        return _Counts(self.values * factor, groups)
 
 
 @dataclass(frozen=True)
@@ -145,7 +151,8 @@ class _Scorer:
             *([self.reasons(batch, rows, margins)] if self.reasons else []),
             *([pa.repeat(pa.scalar(self.outputs.version, pa.string()), len(p))] if self.outputs.version_column else []),
         ]
-        groups = GroupCounts.of_groups(self.scorer.distributions.groups(rows, margins))
+        reference = self.scorer.distributions
+        groups = GroupCounts.of_groups(reference.groups(rows, margins), reference.times(rows))
         return pa.record_batch(arrays, self.names), _Counts(values, groups)
 
 

@@ -16,12 +16,14 @@ from gbdtlr_spark.errors import UserError, listing
 from gbdtlr_spark.metrics.periods import UNITS, split_by_period, unit_for
 from gbdtlr_spark.readers.table import Batches, Table
 from gbdtlr_spark.readers.targets import named_column
-from gbdtlr_spark.values.columns import Column, find_names, looks_like_id
+from gbdtlr_spark.values.columns import Column, find_names, looks_like_id, words_of
 from gbdtlr_spark.values.converter import convert, read_days
+from gbdtlr_spark.values.dates import compact_format, compact_seconds
 from gbdtlr_spark.values.notation import Notation
 from gbdtlr_spark.values.text import dictionary_encoded
 
 if TYPE_CHECKING:
+    from gbdtlr_spark.model.value import Model
     from gbdtlr_spark.settings.config import Config
 
 MAX_SEGMENTS = 1_000
@@ -29,7 +31,6 @@ MAX_SEGMENTS = 1_000
 _EVERY_VALUE_UP_TO, _RANGES = 32, 10
 _SAMPLE = 10_000
 _DAY = 86_400
-_EPOCH_SECONDS = (1e8, 1e11)  # 1973 to 5138. Smaller numbers are days, and larger ones count fractions of a second.
 _TIMES = T.DateType | T.TimestampType | T.TimestampNTZType
 
 
@@ -66,12 +67,10 @@ class Segmenter:
         return convert(batch[self.column], self.read_as, self.notation).to_numpy(zero_copy_only=False)
 
     def _periods(self, batch: pa.RecordBatch, unit: str) -> Iterator[tuple[str | None, np.ndarray]]:
-        numbers, (least, most) = self.numbers(batch), _EPOCH_SECONDS
         if self.read_as and self.read_as.kind == "number":
-            if (numbers < least).any():
-                numbers = read_days(batch[self.column], self.column, self.notation) * _DAY
-            else:
-                numbers = numbers / 1000 ** np.maximum(np.floor(np.log10(numbers / most) / 3) + 1, 0)
+            numbers = read_days(batch[self.column], self.column, self.notation) * _DAY
+        else:
+            numbers = self.numbers(batch)
         periods = list(split_by_period(numbers, unit))
         if len(periods) > MAX_SEGMENTS:
             raise self.too_many()
@@ -92,20 +91,22 @@ class Segmenter:
 def find_segmenters(
     table: Table,
     by: Sequence[str],
-    known: Sequence[Column],
+    model: "Model | None",
     config: "Config",
     notation: Notation,
     every_number_up_to: int = _EVERY_VALUE_UP_TO,
 ) -> list[Segmenter]:
-    """Each of `by` is a column, a unit of time, or COLUMN:UNIT. `known` are the columns of any model.
+    """Each of `by` is a column, a unit of time, or COLUMN:UNIT.
 
     Columns that may be quantities or times are scanned once on their own, for their deciles or their span.
     """
+    known = model.columns if model else ()
+    named_times = [config.data.time_column, model.learning.time_column if model else None, config.window.column]
     names = find_names([column.name for column in known], table.columns)
     columns = {names[column.name]: column for column in known if column.name in names}
     codes = {name for name, column in columns.items() if column.kind == "category"}
     codes |= set(find_names(config.data.categorical, table.columns).values())
-    wanted = list(dict.fromkeys(_column_and_unit(table, each, columns, config) for each in by))
+    wanted = list(dict.fromkeys(_column_and_unit(table, each, columns, named_times) for each in by))
     readings = [
         Segmenter(name, notation, reading, unit=unit)
         for name, unit in wanted
@@ -127,19 +128,21 @@ def find_segmenters(
     return segmenters
 
 
-def _column_and_unit(table: Table, by: str, columns: dict[str, Column], config: "Config") -> tuple[str, str | None]:
+def _column_and_unit(
+    table: Table, by: str, columns: dict[str, Column], named_times: list[str | None]
+) -> tuple[str, str | None]:
     """A column's own name comes before any other meaning."""
     name, _, unit = by.rpartition(":")
     if unit not in UNITS or find_names([by], table.columns):
         name, unit = by, ""
-    name = named_column(table, name or _time_column(table, unit, columns, config), "--by")
+    name = named_column(table, name or _time_column(table, unit, columns, named_times), "--by")
     if not isinstance(table.types[name], T.AtomicType | T.NullType):
         raise UserError(f"--by {name!r} holds lists or structs. Choose a column of single values.")
     return name, unit or None
 
 
-def _time_column(table: Table, unit: str, columns: dict[str, Column], config: "Config") -> str:
-    named = find_names(filter(None, [config.data.time_column, config.window.column]), table.columns)
+def _time_column(table: Table, unit: str, columns: dict[str, Column], named_times: list[str | None]) -> str:
+    named = find_names(filter(None, named_times), table.columns)
     times = [name for name, type in table.types.items() if isinstance(type, _TIMES)]
     times = list(dict.fromkeys([*times, *(name for name, column in columns.items() if column.kind == "timestamp")]))
     if named or len(times) == 1:
@@ -163,13 +166,24 @@ def _cut(reading: Segmenter, spread: "_Spread", is_text: bool, every_number_up_t
     assert reading.read_as
     count, times = len(spread.distinct), spread.sample[1]
     if reading.unit:
-        return reading
+        return _in_periods(reading, times)
     if reading.read_as.kind == "number":
         is_cut = count > (MAX_SEGMENTS if is_text else every_number_up_to)
         return replace(reading, edges=spread.edges()) if is_cut else replace(reading, read_as=None)
     if (times % _DAY).any() or count > MAX_SEGMENTS:
         return replace(reading, unit=unit_for(times.min(), times.max()))
     return replace(reading, read_as=None) if is_text else replace(reading, unit="day")
+
+
+def _in_periods(reading: Segmenter, values: np.ndarray) -> Segmenter:
+    """Numbers are times in digits or since 1970, as in training, or else days."""
+    assert reading.read_as
+    name, column = reading.column, reading.read_as
+    if column.kind == "number" and len(values) and (format := compact_format(values, words_of(name))):
+        column, values = Column(name, "timestamp", time_format=format), compact_seconds(values, format)
+    if reading.unit == "hour" and len(np.unique(values)) > 1 and (column.kind == "number" or not (values % _DAY).any()):
+        raise UserError(f"{name!r} holds days, and no hours. Use --by day, or name a time, as in --by COLUMN:hour.")
+    return replace(reading, read_as=column)
 
 
 @dataclass(frozen=True)

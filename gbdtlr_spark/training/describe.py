@@ -24,6 +24,7 @@ from gbdtlr_spark.training.boosting.hard_rows import TreeRows
 from gbdtlr_spark.training.boosting.rounds import Boosted, first_margins
 from gbdtlr_spark.training.dataset import Dataset
 from gbdtlr_spark.training.examples import AllExamples
+from gbdtlr_spark.training.job import Job
 from gbdtlr_spark.training.linear_fits import LinearFit
 from gbdtlr_spark.training.linear_stage import LinearStage
 from gbdtlr_spark.training.measuring import measured
@@ -60,7 +61,7 @@ class Training:
         return Model(layout, self.dataset.labels, weights, regularization, self.config.remembered())
 
 
-def described(training: Training, stages: dict[str, float]) -> Fitted:
+def described(training: Training, job: Job) -> Fitted:
     """The figures are those of the model as it would be served, had it not yet learned the held-out rows."""
     sample, shaping, split = training.sample, training.features.shaping, training.selector.split
     counted, learned = training.counted, sample.all if split.learns_held_rows else sample.fit
@@ -69,10 +70,13 @@ def described(training: Training, stages: dict[str, float]) -> Fitted:
     judged = shaping.for_scoring(earlier, sample.fit)
     held_margins = Predictor(judged).margins(blanked(sample.held.rows, judged.layout.encoder))
 
-    model = _with_shares(shaping.for_scoring(final, learned), sample, training.stage)
-    model = _with_distributions(model, sample, held_margins, int(training.dataset.rows.sum()))
-    model = replace(model, learning=_learning_state(training, earlier))
-    return Fitted(model, _record(training, final, judged, held_margins, stages))
+    def to_serve() -> Model:
+        model = _with_shares(shaping.for_scoring(final, learned), sample, training.stage)
+        model = _with_distributions(model, training, held_margins)
+        return replace(model, learning=_learning_state(training, earlier))
+
+    record, model = job.together(lambda: _record(training, final, judged, held_margins, job.seconds), to_serve)
+    return Fitted(model, record)
 
 
 def _record(
@@ -187,13 +191,16 @@ def _with_shares(model: Model, sample: Sample, stage: LinearStage) -> Model:
     return replace(model, missing_shares=dict(zip(names, (missing / rows).tolist(), strict=True)), unseen_shares=shares)
 
 
-def _with_distributions(model: Model, sample: Sample, held_margins: np.ndarray, table_rows: int) -> Model:
+def _with_distributions(model: Model, training: Training, held_margins: np.ndarray) -> Model:
+    sample, time, table_rows = training.sample, training.selector.time, int(training.dataset.rows.sum())
     order = np.lexsort((sample.positions, sample.observations.times))
     in_order = sample.all[order]
     converted = [array.take(order) for array in sample.converted]
     held = (held_margins, sample.held.observations.true_weights) if len(sample.held) else (None, None)
     weights = in_order.observations.true_weights
-    return replace(model, distributions=distributions_of(model, converted, in_order.rows, weights, table_rows, *held))
+    time_column = time.column if time else None
+    found = distributions_of(model, converted, in_order.rows, weights, table_rows, *held, time_column)
+    return replace(model, distributions=found)
 
 
 def _learning_state(training: Training, earlier: Model) -> LearningState:
@@ -213,6 +220,7 @@ def _learning_state(training: Training, earlier: Model) -> LearningState:
         observations.true_weights * observations.chances.max(initial=0.0) * selector.unit,
         observations.times if selector.time else None,
         held_rows=totals.held_rows,
+        weights_as_read=observations.plain_weights * selector.unit,
         is_ordered=split.has_ages,
         were_learned=split.learns_held_rows,
         delays=selector.delays,

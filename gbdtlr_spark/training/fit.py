@@ -72,4 +72,4 @@ def fit_model(table: Table, config: Config, resume_in: Folder | None = None, val
             training = Training(
                 config, dataset, selector, sample, examples, features, counted, trees, linear, stage, validated, final
             )
-            return described(training, job.seconds)
+            return described(training, job)

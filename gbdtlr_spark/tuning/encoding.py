@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from gbdtlr_spark.features.bins import MISSING_BIN, MOST_BINS, MOST_FINE_BINS, Bins, FineBins, Levels
+from gbdtlr_spark.features.bins import MISSING_BIN, MOST_BINS, MOST_FINE_BINS, Bins, FineBins, Levels, without_spikes
 from gbdtlr_spark.features.hashing import MOST_FIELDS, NO_FIELD, HashedFeatures, mixed
 from gbdtlr_spark.holdout.sample import Sample
 from gbdtlr_spark.tuning.fields import FINER, Cross, Fields
@@ -76,8 +76,7 @@ def _group_ends(masses: np.ndarray, all_up_to: float, groups: int) -> np.ndarray
     """Cut a run into groups of about equal mass; gives where each but the last ends. A spike counts as one."""
     if len(masses) <= all_up_to:
         return np.arange(len(masses) - 1)
-    for _ in range(8):
-        masses = np.minimum(masses, masses.sum() / groups)
+    masses = without_spikes(masses, groups)
     middles = (np.cumsum(masses) - masses / 2) / masses.sum() * groups
     return np.flatnonzero(np.diff((middles + 1e-9).astype(int)))
 

@@ -1,6 +1,5 @@
 """Each column's role, from its name, its type and its values in the sample."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,9 +10,17 @@ import pyarrow.compute as pc
 from gbdtlr_spark.errors import UserError, listing
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.values.arrays import one_array
-from gbdtlr_spark.values.columns import DURATION, Column, find_names, is_row_number, looks_like_id, match_names
+from gbdtlr_spark.values.columns import (
+    DURATION,
+    Column,
+    find_names,
+    is_row_number,
+    looks_like_id,
+    match_names,
+    words_of,
+)
 from gbdtlr_spark.values.converter import Converter, convert
-from gbdtlr_spark.values.dates import COMPACT_FORMATS, EPOCH_UNITS, compact_seconds
+from gbdtlr_spark.values.dates import DAY_WORDS, compact_format
 from gbdtlr_spark.values.durations import DURATION_TEXT
 from gbdtlr_spark.values.keys import NORMALIZATION, text_keys
 from gbdtlr_spark.values.list_text import LIST_TEXT, WEIGHTS_TEXT, lists_of_text
@@ -24,9 +31,7 @@ from gbdtlr_spark.values.text import dictionary_encoded, is_numeric, is_text, ma
 from gbdtlr_spark.values.vectors import is_list, is_vector, vector_size
 
 _AMOUNT_WORDS = {"by", "per", "n", "num", "count", "cnt", "sum", "total", "avg", "mean", "rate", "ctr", "freq"}
-_DAY_WORDS = {"date", "day", "dt", "ds", "ymd", "yyyymmdd", "yymmdd", "dob"}
 _CLOCK_WORDS = {"time", "hour", "hr", "minute", "ts", "timestamp", "datetime", "epoch", "unixtime", "at", "created"}
-_PLAUSIBLE = {"epoch": (6e8, 2.2e9), "digits": (-2.3e9, 3.2e9)}  # in seconds: 1989 to 2039, and 1897 to 2071
 _MANY_VALUES = 100
 _DATE_ORDERS = {Shape.DAY_FIRST: "day-first", Shape.MONTH_FIRST: "month-first"}
 
@@ -77,10 +82,6 @@ def choose_converter(values: Mapping[str, pa.Array], orders: Mapping[str, str], 
     return Converter(tuple(columns), notation)
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-
-
 def _inferred(name: str, array: pa.Array, notation: Notation, is_time: bool) -> Column:
     """By Arrow's type. Only text, and whole numbers, leave a choice."""
     type = array.type
@@ -100,15 +101,15 @@ def _inferred(name: str, array: pa.Array, notation: Notation, is_time: bool) -> 
 
 
 def _is_id(name: str) -> bool:
-    return looks_like_id(name) and not _AMOUNT_WORDS & set(_words(name))
+    return looks_like_id(name) and not _AMOUNT_WORDS & set(words_of(name))
 
 
 def _of_numbers(name: str, array: pa.Array, notation: Notation, is_time: bool) -> Column:
     numbers = convert(array, Column(name, "number"), notation).to_numpy(zero_copy_only=False)
-    numbers, words = numbers[~np.isnan(numbers)], _words(name)
+    numbers, words = numbers[~np.isnan(numbers)], words_of(name)
     is_whole = bool((numbers == np.floor(numbers)).all() and np.isfinite(numbers).all())
-    is_time = is_time or bool((_DAY_WORDS | _CLOCK_WORDS) & set(words))
-    if is_time and not _is_id(name) and len(numbers) and (format := _compact_format(numbers, words, is_whole)):
+    is_time = is_time or bool((DAY_WORDS | _CLOCK_WORDS) & set(words))
+    if is_time and not _is_id(name) and len(numbers) and (format := compact_format(numbers, words)):
         return Column(name, "timestamp", time_format=format)
     is_hash = not pa.types.is_floating(array.type) and len(numbers) > 0 and np.median(np.abs(numbers)) >= 2.0**53
     return Column(name, "category" if is_whole and (_is_id(name) or is_hash) else "number")
@@ -167,22 +168,6 @@ def _of_lists(name: str, array: pa.Array) -> Column:
     is_full = size > 1 and len(in_order) == len(array) - array.null_count
     is_counts = is_full and (len(values) <= 2 or (repeating > 0.5 and len(values) <= 3 * size))
     return Column(name, "vector", size) if is_counts or matches(values, "[.]").any() else Column(name, "list")
-
-
-def _compact_format(numbers: np.ndarray, words: list[str], is_whole: bool) -> str | None:
-    """20120105 is a day in 2012, or an hour in 2020: the name settles it. 120105 is a day only if so named."""
-    has_clock, numbers = bool({"hour", "hr", "minute"} & set(words)), np.unique(numbers)
-    for format in sorted(COMPACT_FORMATS, key=lambda format: has_clock and "HH" not in format):
-        is_epoch, seconds = format in EPOCH_UNITS, compact_seconds(numbers, format)
-        low, high = _PLAUSIBLE["epoch" if is_epoch else "digits"]
-        has_length = is_epoch or (is_whole and numbers[0] >= 10.0 ** (len(format) - 2))
-        if (
-            has_length
-            and ((seconds >= low) & (seconds <= high)).all()
-            and (format != "YYMMDD" or _DAY_WORDS & set(words))
-        ):
-            return format
-    return None
 
 
 def _with_spellings(column: Column, array: pa.Array, notation: Notation, is_code: bool) -> Column:

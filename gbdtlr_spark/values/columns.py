@@ -128,3 +128,7 @@ def match_names(
             if len(rivals := [each for each, match in found.items() if match == name]) > 1:
                 raise UserError(f"Column {name!r} could be any of {listing(rivals)}. Spell its name exactly.")
     return [found[name] for name in wanted]
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]

@@ -37,6 +37,8 @@ _DIGITS = (
 )
 EPOCH_UNITS = {"epoch seconds": 1, "epoch milliseconds": 10**3, "epoch microseconds": 10**6, "epoch nanoseconds": 10**9}
 COMPACT_FORMATS = (*_DIGITS, *EPOCH_UNITS)
+DAY_WORDS = {"date", "day", "dt", "ds", "ymd", "yyyymmdd", "yymmdd", "dob"}
+_PLAUSIBLE = {"epoch": (6e8, 2.2e9), "digits": (-2.3e9, 3.2e9)}  # in seconds: 1989 to 2039, and 1897 to 2071
 _LAST_DAY_COUNT = 99_999
 
 
@@ -109,3 +111,20 @@ def day_numbers(numbers: np.ndarray) -> np.ndarray:
         has_length = numbers >= 10.0 ** (len(format) - 1)
         days = np.where(np.isnan(days) & has_length, compact_seconds(numbers, format) // 86_400, days)
     return days
+
+
+def compact_format(numbers: np.ndarray, words: list[str]) -> str | None:
+    """20120105 is a day in 2012, or an hour in 2020: the name settles it. 120105 is a day only if so named."""
+    has_clock, numbers = bool({"hour", "hr", "minute"} & set(words)), np.unique(numbers)
+    is_whole = (numbers == np.floor(numbers)).all()
+    for format in sorted(COMPACT_FORMATS, key=lambda format: has_clock and "HH" not in format):
+        is_epoch, seconds = format in EPOCH_UNITS, compact_seconds(numbers, format)
+        low, high = _PLAUSIBLE["epoch" if is_epoch else "digits"]
+        has_length = is_epoch or (is_whole and numbers[0] >= 10.0 ** (len(format) - 2))
+        if (
+            has_length
+            and ((seconds >= low) & (seconds <= high)).all()
+            and (format != "YYMMDD" or DAY_WORDS & set(words))
+        ):
+            return format
+    return None

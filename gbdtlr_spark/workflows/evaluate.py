@@ -13,7 +13,6 @@ from gbdtlr_spark.readers import Table, read_table
 from gbdtlr_spark.scoring.evaluate import compare_table, evaluate_table, with_training_only, with_weights_if_present
 from gbdtlr_spark.scoring.measure import Judged
 from gbdtlr_spark.settings.config import Config
-from gbdtlr_spark.storage.model_folder import read_run
 from gbdtlr_spark.values.columns import Column
 from gbdtlr_spark.workflows.inputs import Opened
 
@@ -63,15 +62,6 @@ def compare(
     return result | {"models": [name | each for name, each in zip(names, result["models"], strict=True)]}
 
 
-def with_event_time(opened: Opened) -> Config:
-    """Its settings, with the time column that training found for itself, which `--by day` then means."""
-    run = read_run(opened.folder)
-    if opened.config.data.time_column or run.get("validation") != "time":
-        return opened.config
-    data = opened.config.data.model_copy(update={"time_column": run.get("validation_column")})
-    return opened.config.model_copy(update={"data": data})
-
-
 @contextmanager
 def _read(
     spark: SparkSession,
@@ -91,10 +81,9 @@ def _read(
         for column in [Column(each, "number")] if isinstance(each, str) else each.converter.needed:
             if column.name not in columns or column.kind == "category":  # a model can read its numbers from text too
                 columns[column.name] = column
+    expected = [*columns.values()] if first else None  # without a model, text is read as training would read it
     with ExitStack() as caches:
-        table = read_table(spark, source, config, run_date=run_date, expected=[*columns.values()], caches=caches)
-        if first:
-            config = with_event_time(first)
+        table = read_table(spark, source, config, run_date=run_date, expected=expected, caches=caches)
         if "data.weight_column" not in (changes or {}):
             config = with_weights_if_present(config, table)
         yield table, judged, config

@@ -18,7 +18,6 @@ from gbdtlr_spark.storage.folder import Folder
 from gbdtlr_spark.storage.format import json_bytes
 from gbdtlr_spark.storage.model_folder import model_id, version_name
 from gbdtlr_spark.storage.writer import Kind, Writer
-from gbdtlr_spark.workflows.evaluate import with_event_time
 from gbdtlr_spark.workflows.inputs import Opened, check_apart
 
 RESULTS, PAGE = "monitor.json", "monitor.html"
@@ -44,7 +43,7 @@ def monitor(
         writer = Writer(open_output(spark, output), kind, overwrite)
     with ExitStack() as caches:
         log.info("monitor: reading %s", source)
-        result = monitor_table(opened.read(spark, source, run_date, caches), opened.model, with_event_time(opened), by)
+        result = monitor_table(opened.read(spark, source, run_date, caches), opened.model, opened.config, by)
     result = {
         "model": version_name(opened.folder) or model_id(opened.folder),
         "input": without_secrets(source),

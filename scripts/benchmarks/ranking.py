@@ -58,6 +58,7 @@ def families(spark: SparkSession, models: dict[str, str], log: str, output: Path
         "`evaluate --group --thresholds`": partial(evaluated, group=USER, thresholds=True),
         "`evaluate --by`, three columns": partial(evaluated, by=["day", "I1", "I5"]),
         "`evaluate --by` a time, in days": partial(evaluated, by="shown_at"),
+        "`evaluate --by hour`": partial(evaluated, by="shown_at:hour"),
         "`evaluate --score-column`": partial(evaluate, spark, logged, log, changes={"data.label": "label"}),
         "`evaluate --use-training-only`": partial(evaluate, spark, models["constrained"], log, use_training_only=True),
         "`compare --score-column`": compared,

@@ -88,6 +88,25 @@ def test_a_broken_column_is_named_and_ranked_first(model, name, change, rows):
     assert ranked[0] == name or rows < 1000
 
 
+@pytest.mark.parametrize("change", [lambda rows: rows.hour_of_day * 100, lambda rows: 0])
+def test_a_daily_cycle_hides_no_fault_in_whole_days(model, change):
+    days = ad_days(range(TRAINING_DAYS, TRAINING_DAYS + 2))
+    assert drifted(model, days) == set()
+    assert judged(model, days.assign(hour_of_day=change))["hour_of_day"].broken
+
+
+def test_an_amount_that_is_mostly_zero_and_a_category_of_many_values_can_break():
+    def log(days):
+        rows = ad_days(days, 2000)
+        state = (rows.noise * 1e6).astype(int) % 50
+        return rows.assign(bid=rows.bid * (rows.slot == 0) * (rows.age < 40), site=rows.site + state.astype(str))
+
+    model, day = fitted_on(log(range(7))).model, log([7])
+    assert (day.bid == 0).mean() > 0.85 and drifted(model, day) == set()
+    assert "bid" in drifted(model, day.assign(bid=day.bid * 100))
+    assert judged(model, day.assign(site="x" + day.site))["site"].broken
+
+
 def test_a_real_shift_is_drift_but_may_be_learned_from(model):
     day = ad_day(TRAINING_DAYS, 3000)
     for shifted, name in [(day.assign(bid=day.bid * np.e), "bid"), (day[day.site != "mail"], "site")]:

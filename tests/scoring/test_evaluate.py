@@ -109,6 +109,7 @@ CARRIERS = {
     "zoned": lambda times: times.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
     "text": lambda times: times.astype(str),
     "seconds": lambda times: (times - pd.Timestamp(0)) // pd.Timedelta("1s"),
+    "digits": lambda times: times.dt.strftime("%Y%m%d%H").astype(int),
     "milliseconds": lambda times: (times - pd.Timestamp(0)) // pd.Timedelta("1ms"),
 }
 
@@ -123,6 +124,11 @@ def test_a_time_is_cut_into_periods(rows, carrier, unit, format):
     rows = rows[:: 400 if unit == "hour" else 1]
     expected = rows.shown_at.dt.strftime(format).value_counts().to_dict()
     assert rows_by_segment(rows.assign(shown_at=carrier(rows.shown_at)), f"shown_at:{unit}") == expected
+
+
+def test_dates_have_no_hours(rows):
+    with pytest.raises(UserError, match="holds days, and no hours"):
+        rows_by_segment(rows.assign(on=rows.shown_at.dt.date), "on:hour")
 
 
 def test_the_unit_or_the_column_may_be_left_out(rows):
