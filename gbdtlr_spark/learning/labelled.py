@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from time import time as now
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,8 @@ from gbdtlr_spark.values.columns import find_names, match_names, name_key
 from gbdtlr_spark.values.event_time import TimeReader
 from gbdtlr_spark.values.notation import Notation
 from gbdtlr_spark.values.rows import Items, Rows
+
+_FURTHEST_AHEAD = 31 * 86_400  # of both the clock and the latest learned row
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ class Targets:
     classes: Labels
     label_map: Mapping[str, str]
     notation: Notation
+    learned_until: float | None
 
     @classmethod
     def find(cls, model: Model, present: Sequence[str]) -> "Targets":
@@ -99,7 +103,8 @@ class Targets:
             own_name = find_names([time.name], present).get(time.name)
             time = time.renamed(own_name) if own_name else None
         weight, label_map = required("weight_column"), data.get("label_map", {})
-        return cls(label, weight, time, conversion_time, model.labels, label_map, model.converter.notation)
+        notation, learned_until = model.converter.notation, model.learning.learned_until
+        return cls(label, weight, time, conversion_time, model.labels, label_map, notation, learned_until)
 
     @property
     def names(self) -> list[str]:
@@ -137,4 +142,11 @@ class Targets:
         if reader is None:
             return np.full(len(batch), np.nan)
         times = reader(batch[reader.name])
-        return np.where(np.isfinite(times), times, np.nan)
+        times = np.where(np.isfinite(times), times, np.nan)
+        is_future = times > max(now(), self.learned_until or 0.0) + _FURTHEST_AHEAD
+        if reader.in_seconds and is_future.any():
+            raise UserError(
+                f"Column {reader.name!r} holds {str(batch[reader.name][int(is_future.argmax())])!r}, which lies in the "
+                "future, so that all later rows would count as old. Correct that time, or leave it empty."
+            )
+        return times

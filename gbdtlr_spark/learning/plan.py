@@ -65,7 +65,8 @@ class Plan:
         return delays and replace(delays, cutoff=float(np.nanmax([delays.cutoff, survey.last, survey.last_conversion])))
 
     def is_seen(self, examples: Labelled) -> np.ndarray:
-        return np.nan_to_num(examples.times, nan=np.inf) <= self.seen_until
+        """A row without a time counts as the oldest, as in training."""
+        return np.fmax(examples.times, np.finfo(np.float64).min) <= self.seen_until
 
     def to_learn(self, examples: Labelled, margins: np.ndarray | None) -> Labelled:
         """The new rows. With delays, which need `margins`, also what has come of the others since they were learned."""

@@ -68,8 +68,9 @@ class Sieve:
         """Raises `UserError` unless every row can be learned."""
         self.converter.converted(batch)
         times = self.targets.checked_times(batch)
-        if self.targets.time and self.learned_until is not None:
-            return ~(times <= self.learned_until)
+        is_new = np.ones(len(batch), bool)
         if self.day:
-            return ~(read_days(batch[self.day], self.day, self.converter.notation) <= self.learned_day)
-        return np.ones(len(batch), bool)
+            is_new = ~(read_days(batch[self.day], self.day, self.converter.notation) <= self.learned_day)
+        if self.learned_until is not None:
+            is_new = np.where(np.isnan(times), is_new, times > self.learned_until)
+        return is_new

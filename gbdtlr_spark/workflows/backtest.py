@@ -13,6 +13,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
 from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.learning.labelled import time_reader
 from gbdtlr_spark.learning.plan import ALL_NEW
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.progress import log
@@ -99,7 +100,7 @@ def _sound_days(table: Table, config: Config) -> dict[date, str]:
     for day, measures in health.items():
         # A log that numbers its days from 0 is read as starting in 1970, but is not shown so.
         name = str((day - EPOCH).days) if is_whole and day.year < 1980 else day.isoformat()
-        if failures := guard_failures(measures, usual, config.pipeline.guards):
+        if failures := guard_failures(measures, usual, config.pipeline.guards, not config.data.conversion_time_column):
             log.warning("Leaving out day %s: %s.", name, "; ".join(failures))
         else:
             names[day] = name
@@ -143,7 +144,9 @@ def _replay(table: Table, config: Config, names: dict[date, str], first_test: in
 def _clock(table: Table, model: Model, config: Config) -> str:
     """The column that gives each row's hour."""
     name = named_column(table, model.learning.time_column or str(config.window.column), "data.time_column")
-    if not isinstance(table.types[name], T.TimestampType | T.TimestampNTZType | T.StringType):
+    reader, type = time_reader(model), table.types[name]
+    is_text = isinstance(type, T.StringType) and reader is not None and not reader.is_day
+    if not (is_text or isinstance(type, T.TimestampType | T.TimestampNTZType)):
         raise UserError(f"--by hour needs each row's time of day, which {name!r} lacks. Name it in data.time_column.")
     return name
 

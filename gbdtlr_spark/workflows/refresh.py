@@ -9,7 +9,9 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from gbdtlr_spark.errors import UserError
+from gbdtlr_spark.learning.labelled import time_reader
 from gbdtlr_spark.model.training_only import as_trained
+from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.readers import Table, read_table
 from gbdtlr_spark.readers.window import after_day
@@ -40,7 +42,8 @@ def refresh(
             check_apart(spark, output, what, path)
     writer = model_writer(open_output(spark, output), overwrite)
     parent = read_run(old.folder)
-    learned = last_learned_day(parent) if old.config.refresh.skip_learned else None
+    goes_by_days = run_date is not None or not _has_clock(old.stored)
+    learned = last_learned_day(parent) if old.config.refresh.skip_learned and goes_by_days else None
     with ExitStack() as caches:
         table, path = _new_days(spark, reading, learned, source, run_date, caches), old.config.input.validation
         validation = reading.read(spark, path, None, caches) if path else None
@@ -48,6 +51,12 @@ def refresh(
     run = refreshed.run(parent, model_id(old.folder), run_date) | {"input": without_secrets(source)}
     writer.write(refreshed.files(run))
     return run
+
+
+def _has_clock(model: Model) -> bool:
+    """Whether its rows' own times tell which it has learned, so that it can learn more of the same day."""
+    reader = time_reader(model)
+    return reader is not None and not reader.is_day
 
 
 def _new_days(

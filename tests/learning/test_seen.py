@@ -61,3 +61,22 @@ def test_the_memory_of_rows_is_bounded():
     for hour in range(WEEK, WEEK + 100):
         learner.partial_fit(hours(hour, hour + 1))
     assert len(learner.model.learning.witnesses) <= 4096
+
+
+def test_a_weighted_log_is_known_though_training_drew_and_rescaled_its_rows():
+    rows = hours(0, WEEK).drop(columns="p").assign(weight=lambda rows: np.ceil(rows.bid) / 2)
+    model = fit_rows(rows, SETTINGS.updated({"data.weight_column": "weight", "sampling.rows": 2000})).model
+    assert rows_learned(model, rows) == 0
+
+
+def test_rows_without_a_time_are_learned_once():
+    day = hours(WEEK, WEEK + 24)
+    day.loc[::50, "time"] = pd.NaT
+    assert rows_learned(first_week().model, day, day) == len(day)
+
+
+def test_a_time_far_in_the_future_is_refused():
+    day = hours(WEEK, WEEK + 1)
+    day.loc[3, "time"] = pd.Timestamp("2199-01-01")
+    with pytest.raises(UserError, match=r"'time' holds '2199-01-01.*in the future"):
+        rows_learned(first_week().model, day)

@@ -91,7 +91,7 @@ class Lineage:
         """No row arrives before its event, give or take a time zone. Other numbers than seconds rule out nothing."""
         until, reader = self._gated.learning.learned_until, time_reader(self._gated)
         if until is None or reader is None or reader.is_day:
-            until, margin = (self._last_day() + 1) * _DAY, 0
+            until, margin = (self._last_day() + 1) * _DAY, _DAY if self.config.window.column else 0
         else:
             margin = _DAY
         return until - margin if until < time.time() else 0.0
