@@ -9,6 +9,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from scripts.benchmarks.harness import (
@@ -29,11 +32,47 @@ from scripts.benchmarks.harness import (
 
 Result = tuple[float, float, str]  # the seconds, the NE on day 7, and remarks
 
+_FIT = """
+import sys
+from pyspark.sql import SparkSession
+from gbdtlr_spark import GBDTLRClassifier
+
+spark = SparkSession.builder.config("spark.driver.memory", "8g").config("spark.ui.enabled", False).getOrCreate()
+rows = spark.read.parquet(sys.argv[1]).drop("day", "p_true")
+GBDTLRClassifier().fit(rows).write().overwrite().save(sys.argv[2])
+"""
+
 
 def ours(work: Path, log: Path, *settings: str) -> Result:
-    model = work / f"model-{log.name}{len(settings) or ''}"
-    used = timed(work, GBDTLR, "train", "--input", days(log, 0, 6), "--output", model, *ON_THE_LOG, *settings)
-    run = run_of(model)
+    return _measured(work, log, GBDTLR, "train", "--input", days(log, 0, 6), *ON_THE_LOG, *settings, "--output")
+
+
+def ours_from_csv(work: Path, log: Path) -> Result:
+    (copy := log.with_name(f"{log.name}-csv")).mkdir(exist_ok=True)
+    for file in log.glob("day0[0-6]*"):
+        pyarrow.csv.write_csv(pq.read_table(file), copy / f"{file.stem}.csv")
+    return _measured(work, log, GBDTLR, "train", "--input", copy, *ON_THE_LOG, "--output")
+
+
+def ours_with_list(work: Path, log: Path) -> Result:
+    """One more column, with the user's ten last ids, which tell nothing."""
+    (copy := log.with_name(f"{log.name}-lists")).mkdir(exist_ok=True)
+    for file in log.glob("day*"):
+        rows = pq.read_table(file)
+        items = rows["C20"].combine_chunks().take(np.random.default_rng(0).integers(len(rows), size=10 * len(rows)))
+        history = pa.ListArray.from_arrays(np.arange(len(rows) + 1, dtype=np.int32) * 10, items)
+        pq.write_table(rows.append_column("history", history), copy / file.name)
+    return ours(work, copy)
+
+
+def ours_from_dataframe(work: Path, log: Path) -> Result:
+    return _measured(work, log, sys.executable, "-c", _FIT, days(log, 0, 6))
+
+
+def _measured(work: Path, log: Path, *command: object) -> Result:
+    """The command takes the model's path last."""
+    model = work / f"model-{log.name}"
+    used, run = timed(work, *command, model), run_of(model)
     stages = ", ".join(f"{stage} {seconds:.0f}" for stage, seconds in run["stages"].items())
     remarks = f"{run['trees']['count']} trees; driver Python {used.python_gb:.2f} GB; {stages}"
     return used.seconds, last_day_entropy(model, log), remarks
@@ -54,6 +93,9 @@ def stock_recipe(work: Path, log: Path) -> Result:
 RUNS: dict[str, Callable[[Path, Path], Result]] = {
     "ours": ours,
     "ours-xgboost": lambda work, log: ours(work, log, "--set", "trees.backend=xgboost"),
+    "ours-csv": ours_from_csv,
+    "ours-list": ours_with_list,
+    "ours-dataframe": ours_from_dataframe,
     "xgboost.spark": partial(peer, "spark_peers", "xgboost"),
     "lightgbm": partial(peer, "peers", "lightgbm"),
     "vowpal": partial(peer, "peers", "vowpal"),
