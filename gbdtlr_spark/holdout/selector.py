@@ -50,8 +50,8 @@ class Selector:
         counts = batch.weights if self.are_counts else np.ones(len(batch))
         times = self.time.times(batch) if self.time else np.full(len(batch), np.nan)
         plain = weights = batch.weights / np.where(batch.given, self.given_unit, self.unit)
-        if self.delays:  # validation rows from after the labels' cut-off have no age, and count as they are
-            weights = np.where(times > self.delays.cutoff, plain, self.delays.corrected(batch.labels, plain, times))
+        if self.delays:
+            weights = self.delays.corrected(batch.labels, plain, times)
         keys, conversion_places = batch.keys(self.split.seed), self._conversion_places(batch)
         for side in self.split.sides(batch, counts):
             own = side.rows

@@ -73,10 +73,12 @@ class Delays:
         """The rows' weights. Without a model's `probabilities`, p is the mean rate, which holds only where p is small.
 
         `learned` is F at the age at which each row has been learned before. Only what has come since then counts.
+        Validation rows from after the cut-off have no age, and count as they are.
         """
         p = np.minimum(self.rate if probabilities is None else probabilities, 1 - 1e-6)
         share = self.share_by(self.cutoff - times)
-        return weights * np.where(labels == 1, 1.0, (share - learned) * (1 - p) / (1 - p * share))
+        is_final = (labels == 1) | (times > self.cutoff)
+        return weights * np.where(is_final, 1.0, (share - learned) * (1 - p) / (1 - p * share))
 
 
 def _product_limit(delays: np.ndarray, ages: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

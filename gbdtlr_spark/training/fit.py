@@ -3,6 +3,7 @@
 from functools import partial
 
 from gbdtlr_spark.model.layout import Layout
+from gbdtlr_spark.model.value import Model, Weights
 from gbdtlr_spark.readers.table import Table
 from gbdtlr_spark.settings.config import Config
 from gbdtlr_spark.spark.container import container_gb
@@ -14,6 +15,7 @@ from gbdtlr_spark.training.dataset import scan
 from gbdtlr_spark.training.describe import Training, described
 from gbdtlr_spark.training.examples import AllExamples
 from gbdtlr_spark.training.job import Job
+from gbdtlr_spark.training.late_labels import reweighted
 from gbdtlr_spark.training.linear_fits import fit_on_all_rows, fit_without_held_rows
 from gbdtlr_spark.training.linear_stage import LinearStage
 from gbdtlr_spark.training.record import Fitted
@@ -42,7 +44,8 @@ def fit_model(table: Table, config: Config, resume_in: Folder | None = None, val
             )
             counted = count_statistics(examples.both, features.encoder)
             encoder = counted.in_training
-            tuner = Tuner(sample, features, config.linear, may_fade=split.has_ages)
+            may_fade = split.has_ages and not selector.delays  # else only the least complete labels would count
+            tuner = Tuner(sample, features, config.linear, may_fade)
 
         with job.stage("trees", "growing trees"):
             grow = partial(boost, examples.side(held=False), sample, features, encoder, backend, config)
@@ -66,6 +69,12 @@ def fit_model(table: Table, config: Config, resume_in: Folder | None = None, val
             validated = fit_without_held_rows(stage, regression, chosen, sample, config)
 
         with job.stage("linear", "fitting on all rows"):
+            if selector.delays:
+                weights = Weights.nonzero(stage.columns, validated.coefficients, validated.precision)
+                first = Model(layout, dataset.labels, weights, chosen.regularization, config.remembered())
+                examples = reweighted(examples, first, selector.delays, job.caches)
+                stage = LinearStage(examples, layout, sample.classes, config, job.caches)
+                regression = stage.without_held(sample, hybrid.fit)
             final = fit_on_all_rows(stage, regression, validated, sample, split, hybrid.fit.whole_block, config)
 
         with job.stage("report", "measuring the model on the held-out rows"):

@@ -1,5 +1,6 @@
 """Conversions that come late: a model of a log that is cut today does as well as one that knew the final labels."""
 
+from contextlib import ExitStack
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 from gbdtlr_spark import Scorer
 from gbdtlr_spark.learning.delays import Delays
 from gbdtlr_spark.scoring.evaluate import evaluate_table
+from gbdtlr_spark.training.dataset import scan
+from gbdtlr_spark.training.sampling import hold_out
 from tests.learning.logs import LOG, SETTINGS, START, WEEK, hours, known_at, loss, refreshed, table
 from tests.truth.worlds import fit_rows
 
@@ -46,6 +49,30 @@ def test_training_is_calibrated_and_beats_waiting_and_ignoring():
     assert "converted" not in [column.name for column in own.model.columns]
     assert own.predict_proba(later)[:, 1].mean() == pytest.approx(oracle.predict_proba(later)[:, 1].mean(), rel=0.05)
     assert loss(own, later) < min(loss(waiting, later), loss(ignoring, later))
+
+
+def test_rows_that_convert_far_more_often_than_most_are_not_underrated():
+    random = np.random.default_rng(0)
+    days, is_loyal = np.sort(random.uniform(0, 20, 40_000)), random.random(40_000) < 0.2
+    converted = days + random.uniform(0, 12, 40_000)
+    labels = (random.random(40_000) < np.where(is_loyal, 0.7, 0.05)) & (converted < 20)
+    times = {"time": days, "converted": np.where(labels, converted, np.nan)}
+    times = {name: (START + pd.to_timedelta(each, "D")).floor("s") for name, each in times.items()}
+    rows = pd.DataFrame(times | {"is_loyal": is_loyal, "y": labels * 1})
+    fitted = fit_rows(rows, LATE)
+    predicted = pd.Series(Scorer(fitted.model).predict_proba(rows)[:, 1]).groupby(is_loyal).mean()
+    assert predicted.tolist() == pytest.approx([0.05, 0.7], abs=0.015)
+    assert fitted.record.half_life is None
+
+
+def test_target_statistics_know_a_conversion_only_from_when_it_came():
+    rows, config = known_at(WEEK), LATE.updated({"data.time_column": "time"})
+    with ExitStack() as caches:
+        _, sample = hold_out(scan(table(rows), config, caches, None), {}, config)
+    known, in_order = sample.observations, rows.iloc[sample.positions]
+    ends = pd.Series(in_order.time.to_numpy()).groupby(known.periods).max()
+    expected = np.minimum(ends.searchsorted(in_order.converted.fillna(in_order.time)), known.periods.max())
+    assert np.mean(known.label_periods == expected) > 0.99 and np.mean(known.label_periods > known.periods) > 0.1
 
 
 def test_refreshes_stay_calibrated_and_gain_from_the_conversions_of_earlier_days():
