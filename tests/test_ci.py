@@ -14,8 +14,8 @@ def test_pytest_finds_every_file_of_tests():
 
 def test_ci_runs_the_readmes_command_and_all_that_it_leaves_out():
     assert "-m 'not slow'\"" in (ROOT / "pyproject.toml").read_text()
-    assert re.findall(r"^scripts/test\.sh.*", (ROOT / ".ci" / "run").read_text(), re.M) == [
-        "scripts/test.sh -m slow ${yarn[*]/#/--ignore=}",
-        "scripts/test.sh -m slow ${yarn[*]}",
-        "scripts/test.sh",
-    ]
+    script = (ROOT / ".ci" / "run").read_text()
+    plain, *slow = re.findall(r"^scripts/test\.sh(.*)", script, re.M)
+    [named] = re.findall(r"^named=\((.*)\)", script, re.M)
+    groups = [f" -m slow ${{{name}[*]}}" for name in re.findall(r"\w+", named)]
+    assert plain == "" and sorted(slow) == sorted([*groups, " -m slow ${named[*]/#/--ignore=}"])
