@@ -98,9 +98,9 @@ def _categories(
             values[name] = texts[name].take(present[firsts[named]]).to_pylist()
         new_rows = counts[present[firsts] >= 0.9 * len(keys)].sum()
         has_new = new_rows >= max(MIN_ROWS, _NEW_VALUES * 0.1 * len(keys))
-        is_id[category] = has_new or len(distinct) > (_FEW_IDS if looks_like_id(name) else _MOST_VALUES)
+        is_id[category] = has_new or len(distinct) > (_FEW_IDS if looks_like_id(name) else MOST_LEVELS)
         if not is_id[category]:
-            levels[category, : len(named)] = distinct[named[:MOST_LEVELS]]
+            levels[category, : len(named)] = distinct[named]
     for category, name in enumerate(texts):
         if name_key(name) in _clocks(model):  # all of its values fall in one group
             is_id[category], levels[category] = False, MISSING_KEY

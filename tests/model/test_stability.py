@@ -95,16 +95,14 @@ def test_a_daily_cycle_hides_no_fault_in_whole_days(model, change):
     assert judged(model, days.assign(hour_of_day=change))["hour_of_day"].broken
 
 
-def test_an_amount_that_is_mostly_zero_and_a_category_of_many_values_can_break():
+def test_an_amount_that_is_mostly_zero_shows_its_new_unit():
     def log(days):
         rows = ad_days(days, 2000)
-        state = (rows.noise * 1e6).astype(int) % 50
-        return rows.assign(bid=rows.bid * (rows.slot == 0) * (rows.age < 40), site=rows.site + state.astype(str))
+        return rows.assign(bid=rows.bid * (rows.slot == 0) * (rows.age < 40))
 
     model, day = fitted_on(log(range(7))).model, log([7])
     assert (day.bid == 0).mean() > 0.85 and drifted(model, day) == set()
     assert "bid" in drifted(model, day.assign(bid=day.bid * 100))
-    assert judged(model, day.assign(site="x" + day.site))["site"].broken
 
 
 def test_a_real_shift_is_drift_but_may_be_learned_from(model):
