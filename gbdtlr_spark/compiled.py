@@ -46,7 +46,7 @@ def _lasting_copy(module: str) -> str:
 def _private_folder() -> Path:
     """What is kept there is run, so nobody else may write to it."""
     user = os.getuid() if os.name == "posix" else 0
-    folder = Path(numba.config.CACHE_DIR or gettempdir(), f"gbdtlr-numba-{numba.__version__}-{user}")
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or gettempdir(), f"gbdtlr-numba-{numba.__version__}-{user}")
     folder.mkdir(0o700, parents=True, exist_ok=True)
     status = folder.lstat()
     if status.st_uid != user or status.st_mode & 0o022:
