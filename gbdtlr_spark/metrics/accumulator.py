@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import entr, expit
 
 from gbdtlr_spark.linear.loss import class_probabilities, loss_and_gradient
 
@@ -97,29 +97,7 @@ class MetricsAccumulator:
 
     def metrics(self) -> dict[str, Any]:
         """What is undefined for these rows, such as the AUC of one class, is None."""
-        rows, weight, loss, predicted = self.sums.sum(axis=1)
-        buckets, labels = np.divmod(self.keys, self.classes)
-        shares = np.bincount(labels, self.sums[1], self.classes) / (weight or 1.0)
-        entropy = -float(np.sum(shares[shares > 0] * np.log(shares[shares > 0])))
-        mixed = np.count_nonzero(shares) > 1
-        metrics: dict[str, Any] = {
-            "rows": int(rows),
-            "log_loss": _ratio(loss, weight),
-            "normalized_entropy": _ratio(loss, weight * entropy) if mixed else None,
-            "auc": None,
-            "pr_auc": None,
-        }
-        if self.classes > 2:
-            right = self.sums[1][buckets == labels].sum()
-            return metrics | {"calibration": _ratio(predicted, right), "accuracy": _ratio(right, weight)}
-        metrics |= {"ks": None, "gini": None}
-        if mixed:
-            false_rate, recall, precision = self._sweep()
-            metrics["auc"] = float(np.diff(false_rate, prepend=0) @ (recall + np.append(0, recall[:-1])) / 2)
-            metrics["pr_auc"] = float(np.sum(np.diff(recall, prepend=0) * precision))
-            metrics["ks"] = float(np.abs(recall - false_rate).max())
-            metrics["gini"] = 2 * metrics["auc"] - 1
-        return metrics | {"calibration": _ratio(predicted, weight * shares[1])}
+        return metrics_of_each(self.classes, self.keys, self.sums[:, None])[0]
 
     @property
     def positives(self) -> int | None:
@@ -130,7 +108,7 @@ class MetricsAccumulator:
         """For two classes: the thresholds that set shares of the rows reach, and that of the best F1."""
         if self.buckets > FINE:  # a threshold must not lie so near a score that rounding decides
             return self._in_buckets(FINE).thresholds()
-        negatives, positives, _ = np.cumsum(self._by_bucket(), axis=1)
+        negatives, positives, _ = np.cumsum(self._filled_buckets(), axis=1)
         if not (negatives.any() and positives.any()):
             return []
         above, buckets = negatives + positives, np.unique(self.keys[self.sums[1] > 0] // 2)[::-1]
@@ -151,10 +129,10 @@ class MetricsAccumulator:
             confusion = np.zeros((self.classes, self.classes))
             confusion[labels, buckets] = self.sums[1]
             return {"confusion": confusion.tolist()}  # true class down, best guess across
-        negatives, positives, predicted = self._by_bucket()
+        negatives, positives, predicted = by_bucket = self._filled_buckets()
         if not (negatives.any() and positives.any()):
             return {}
-        false_rate, recall, precision = self._sweep()
+        false_rate, recall, precision = _sweep(by_bucket)
         marks = np.linspace(0, 2, _CURVE_POINTS)
         kept = np.unique(np.minimum((false_rate + recall).searchsorted(marks), len(recall) - 1))
         weights = negatives + positives
@@ -172,17 +150,54 @@ class MetricsAccumulator:
             },
         }
 
-    def _by_bucket(self) -> np.ndarray:
-        """The weight of negatives, of positives and of predictions in each bucket, from the highest down."""
-        buckets, labels = np.divmod(self.keys, 2)
-        weights, predicted = self.sums[1], self.sums[3]
-        sums = self.summed(1, -buckets, np.array([weights * (1 - labels), weights * labels, predicted])).sums
+    def _filled_buckets(self) -> np.ndarray:
+        sums = _by_bucket(self.keys, self.sums)
         return sums[:, sums[0] + sums[1] > 0]
 
-    def _sweep(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        negatives, positives, _ = np.cumsum(self._by_bucket(), axis=1)
-        return negatives / negatives[-1], positives / positives[-1], positives / (positives + negatives)
+
+def metrics_of_each(classes: int, keys: np.ndarray, sums: np.ndarray) -> list[dict[str, Any]]:
+    """For several sets of rows at once. `sums` is (len(SUMS), sets, keys)."""
+    rows, weight, loss, predicted = sums.sum(axis=2)
+    buckets, labels = np.divmod(keys, classes)
+    by_class = sums[1] @ np.eye(classes)[labels]
+    entropy = entr(_ratio(by_class, weight[:, None])).sum(axis=1)
+    is_mixed = np.count_nonzero(by_class, axis=1) > 1
+    metrics = {"log_loss": _ratio(loss, weight), "normalized_entropy": _ratio(loss, weight * entropy * is_mixed)}
+    if classes > 2:
+        right = sums[1] @ (buckets == labels)
+        metrics |= dict.fromkeys(("auc", "pr_auc"), np.full(len(rows), np.nan))
+        metrics |= {"calibration": _ratio(predicted, right), "accuracy": _ratio(right, weight)}
+    else:
+        metrics |= {name: np.where(is_mixed, each, np.nan) for name, each in _of_ranking(keys, sums).items()}
+        metrics["calibration"] = _ratio(predicted, by_class[:, 1])
+    columns = [np.where(np.isnan(each), np.array(None), each).tolist() for each in metrics.values()]
+    lines = zip(rows.astype(np.int64).tolist(), *columns, strict=True)
+    return [dict(zip(["rows", *metrics], line, strict=True)) for line in lines]
 
 
-def _ratio(top: float, bottom: float) -> float | None:
-    return float(top / bottom) if bottom > 0 else None
+def _of_ranking(keys: np.ndarray, sums: np.ndarray) -> dict[str, np.ndarray]:
+    false_rate, recall, precision = _sweep(_by_bucket(keys, sums))
+    recall_steps = np.diff(recall, prepend=0)
+    auc = np.sum(np.diff(false_rate, prepend=0) * (recall - recall_steps / 2), axis=1)
+    pr_auc = np.nansum(recall_steps * precision, axis=1)
+    return {"auc": auc, "pr_auc": pr_auc, "ks": np.abs(recall - false_rate).max(axis=1, initial=0), "gini": 2 * auc - 1}
+
+
+def _by_bucket(keys: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """The weight of negatives, of positives and of predictions in each bucket, from the highest down."""
+    buckets, labels = np.divmod(keys, 2)
+    firsts = np.unique(buckets, return_index=True)[1]
+    weights, predicted = sums[1], sums[3]
+    return np.add.reduceat([weights * (1 - labels), weights * labels, predicted], firsts, axis=-1)[..., ::-1]
+
+
+def _sweep(by_bucket: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The false positive rate, the recall and the precision, as the threshold falls past each bucket."""
+    negatives, positives = np.cumsum(by_bucket[:2], axis=-1)
+    false_rate, recall = _ratio(negatives, negatives[..., -1:]), _ratio(positives, positives[..., -1:])
+    return false_rate, recall, _ratio(positives, positives + negatives)
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """NaN where it is undefined."""
+    return top / np.where(bottom > 0, bottom, np.nan)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit, stdtrit
 
-from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
+from gbdtlr_spark.metrics.accumulator import SUMS, MetricsAccumulator, metrics_of_each
 
 FOLDS = 32
 _WIDEST = 10  # times a value's distance from its range's end; past this, a stretched interval would take in everything
@@ -52,16 +52,20 @@ class FoldSums:
         return reduce(cls.merge, parts)
 
     def merge(self, other: "FoldSums") -> "FoldSums":
-        return FoldSums(self.joined.merge(other.joined))
+        """Not by `MetricsAccumulator.merge`, which may join neighbouring keys, and so would mix folds and classes."""
+        one, two = self.joined, other.joined
+        keys, sums = np.append(one.keys, two.keys), np.hstack([one.sums, two.sums])
+        return FoldSums(MetricsAccumulator.summed(one.classes, keys, sums))
 
     def replicates(self) -> dict[int, Metrics]:
         """For each fold that has rows, the metrics of all the other folds."""
         keys, folds = np.divmod(self.joined.keys, FOLDS)
-        classes, sums = self.joined.classes, self.joined.sums
-        return {
-            fold: MetricsAccumulator.summed(classes, keys[folds != fold], sums[:, folds != fold]).metrics()
-            for fold in np.unique(folds).tolist()
-        }
+        distinct, places = np.unique(keys, return_inverse=True)
+        by_fold = np.zeros((len(SUMS), FOLDS, len(distinct)))
+        by_fold[:, folds, places] = self.joined.sums
+        filled = np.unique(folds)
+        others = (1 - np.eye(FOLDS))[filled] @ by_fold  # the total less a fold's own would not leave exact zeros
+        return dict(zip(filled.tolist(), metrics_of_each(self.joined.classes, distinct, others), strict=True))
 
 
 def intervals(metrics: Mapping[str, Any], replicates: Sequence[Mapping[str, Any]]) -> dict[str, Interval | None]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 from gbdtlr_spark.metrics.accumulator import MetricsAccumulator
 from gbdtlr_spark.metrics.intervals import FOLDS, FoldSums, intervals
@@ -36,3 +37,20 @@ def test_an_interval_stays_inside_its_metrics_range():
     found = intervals({"auc": 0.97, "gini": 0.94, "log_loss": 0.03}, replicates)
     assert 0 < found["auc"][0] < 0.97 < found["auc"][1] < 1 and found["log_loss"][0] > 0
     assert found["gini"] == pytest.approx([2 * end - 1 for end in found["auc"]])
+
+
+def test_merging_keeps_the_folds_of_many_rows_with_widely_spread_scores():
+    random = np.random.default_rng(0)
+    margins = random.uniform(-8, 8, (600_000, 1))
+    labels = (random.random(len(margins)) < expit(margins[:, 0] / 4)).astype(int)
+    folds = random.integers(FOLDS, size=len(labels))
+
+    def sums_of(rows):
+        by_row = MetricsAccumulator.by_row(margins[rows], labels[rows], np.ones(len(labels))[rows], 256)
+        return FoldSums.of(by_row, folds[rows])
+
+    replicates = sums_of(slice(0, None, 2)).merge(sums_of(slice(1, None, 2))).replicates()
+    for fold in (0, 31):
+        others = folds != fold
+        assert replicates[fold]["rows"] == others.sum()
+        assert replicates[fold]["auc"] == pytest.approx(roc_auc_score(labels[others], margins[others, 0]), abs=1e-5)
