@@ -56,13 +56,13 @@ class Explainer:
 
     def _explain_row(self, row: Rows, prepared: Sequence[pa.Array], class_index: int | None) -> Explanation:
         model, layout, effects = self._model, self._model.layout, self._effects
-        active, writer = effects.active_features(row), RuleWriter(self._paths, row, prepared)
-        bins, indices = active.bins[:, 0], active.dense[:, 0]
-        single, listed = layout.encoder.single, list(zip(layout.encoder.listed, active.items, strict=True))
-        of_items = [effects.hashed(feature, ranks) * items.values[:, None] for feature, (items, ranks) in listed]
-        values = np.vstack([effects.dense[indices], effects.hashed(single, active.ranks[:, 0]), *of_items])
+        active, writer = effects.predictor.active_features(row), RuleWriter(self._paths, row, prepared)
+        bins, indices = active.bins[:, 0], effects.dense_indices(active)[:, 0]
+        single, listed = effects.single, list(zip(effects.listed, active.items, strict=True))
+        of_items = [effects.hashed(feature, places) * items.values[:, None] for feature, (items, places) in listed]
+        values = np.vstack([effects.dense[indices], effects.hashed(single, active.places[:, 0]), *of_items])
         hashed = [(feature, 0) for feature in single]  # each with the place of its item, if it has a list
-        hashed += [(feature, item) for feature, (_, ranks) in listed for item in range(len(ranks))]
+        hashed += [(feature, item) for feature, (_, places) in listed for item in range(len(places))]
         margins = effects.baseline + values.sum(axis=0)
         probabilities = class_probabilities(margins[None])[0]
         if class_index is None:

@@ -5,20 +5,16 @@ intercept without changing a prediction. An effect is therefore a weight minus i
 is the intercept plus those means. Means are weighted by each weight's stored precision, so they need no data.
 """
 
-from dataclasses import dataclass
-from itertools import chain
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from gbdtlr_spark.compiled import compiled
 from gbdtlr_spark.features.hashing import MOST_FIELDS, NO_FIELD
-from gbdtlr_spark.linear.columns import ColumnSet
 from gbdtlr_spark.linear.objective import INTERCEPT
+from gbdtlr_spark.model.predictor import ActiveFeatures, Predictor
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.trees.forest import LEAF, Forest
 from gbdtlr_spark.values.keys import MISSING_KEY
-from gbdtlr_spark.values.rows import Items, Rows
 
 _CACHED_ROWS = 256
 _FEWEST_ROWS, _MOST_ROWS = 2_000, 20_000
@@ -35,17 +31,6 @@ def spread_out(rows: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(rows)[:most])
 
 
-@dataclass(frozen=True)
-class ActiveFeatures:
-    """The one-hot features that are 1 in some rows."""
-
-    bins: np.ndarray  # (numbers, rows)
-    levels: np.ndarray  # (categories with levels, rows)
-    dense: np.ndarray  # (numbers + trees, rows): indices in `Effects.dense`
-    ranks: np.ndarray  # (`Encoder.single`, rows): indices among the hashed weights, or -1
-    items: list[tuple[Items, np.ndarray]]  # for each of `Encoder.listed`: its list, and such an index for each item
-
-
 def parents_of(forest: Forest) -> np.ndarray:
     """Each node's parent, or -1 for a root."""
     parents, splits = np.full(len(forest.feature), -1), np.flatnonzero(forest.feature != LEAF)
@@ -58,6 +43,9 @@ class Effects:
 
     def __init__(self, model: Model) -> None:
         self.layout = layout = model.layout
+        self.predictor = predictor = Predictor(model)
+        self.single = predictor.live_hashed[predictor.encoder.single]  # which feature each of `active.places` is
+        self.listed = predictor.live_hashed[predictor.encoder.listed]  # and each of `active.items`
         encoder, weights = layout.encoder, model.weights
         count, precision = weights.columns.searchsorted(layout.first_bucket), weights.precision.sum(axis=1, dtype=float)
         stored = np.zeros(layout.first_bucket)
@@ -71,7 +59,7 @@ class Effects:
         for number, source in enumerate(encoder.numbers):
             if source.column.name in encoder.training_only:  # the same in every row, so part of the baseline
                 means[1 + number] = model.dense_weights[starts[1 + number] + encoder.bins.missing[number]]
-        self._starts = starts[1:, None].astype(np.uint32)
+        self._starts = np.concatenate([predictor.bin_starts, predictor.leaf_starts])
         self.dense = model.dense_weights - means[groups]
 
         buckets = weights.columns[count:] - layout.first_bucket
@@ -79,12 +67,10 @@ class Effects:
         totals = np.maximum(np.bincount(features, precision[count:], len(encoder.hashed)), total)
         self._means = _group_sums(features, precision[count:, None] * hashed, len(totals)) / totals[:, None]
         self._means[encoder.listed] = 0.0  # a list is no one-hot group: its baseline is the empty list
-        self._buckets = ColumnSet.of(buckets, encoder.hashed.total)
-        self._hashed = np.concatenate([hashed, np.zeros((1, model.outputs))])
         for feature, field in enumerate(encoder.hashed.fields[:, 0]):
             if encoder.fields[field].column.name in encoder.training_only:
                 missing = encoder.hashed.of_one(feature, np.array([MISSING_KEY], np.uint64))
-                self._means[feature] = self._hashed[self._buckets.ranks(missing)[0]]
+                self._means[feature] = predictor.hashed[:, predictor.places(missing)[0]]
         self.baseline = means.sum(axis=0) + self._means.sum(axis=0)
 
         indices = {column: index for index, column in enumerate(encoder.columns)}
@@ -106,47 +92,57 @@ class Effects:
             csr_array((each, (rows, columns)), (layout.first_bucket, len(indices))) for each in values.T
         ]
 
-    def active_features(self, rows: Rows) -> ActiveFeatures:
-        codes = self.layout.encoder.encode(rows)
-        dense = np.concatenate([codes.bins, self.layout.forest.leaves(codes.tree_inputs)]) + self._starts
-        levels = codes.tree_inputs[len(codes.bins) :][: len(self.layout.encoder.levels.categories)]
-        items = [(own, self._buckets.ranks(buckets)) for own, buckets in codes.items]
-        return ActiveFeatures(codes.bins, levels, dense, self._buckets.ranks(codes.buckets), items)
+    def dense_indices(self, active: ActiveFeatures) -> np.ndarray:
+        """(numbers + trees, rows): indices in `dense`."""
+        return np.concatenate([active.bins, active.leaves]) + self._starts[:, None]
 
-    def hashed(self, feature: int | np.ndarray, ranks: np.ndarray) -> np.ndarray:
-        """(ranks, outputs): the effects of ids or crosses."""
-        return self._hashed[ranks] - self._means[feature]
+    def hashed(self, feature: int | np.ndarray, places: np.ndarray) -> np.ndarray:
+        """(places, outputs): the effects of ids or crosses."""
+        return self.predictor.hashed.T[places] - self._means[feature]
 
     def by_column(self, active: ActiveFeatures, output: int) -> np.ndarray:
         """(columns, rows), adding up to each row's margin minus the baseline. A cross is split evenly."""
         shares = self._attributions[output]
-        by_row = np.zeros((active.dense.shape[1], shares.shape[1]))
-        unsigned = (each.astype(np.uint32, copy=False) for each in (active.dense, shares.indptr, shares.indices))
-        _add_shares(by_row, shares.data, *unsigned)
-        sums = by_row.T.copy()
-        encoder = self.layout.encoder
-        singles = (
-            self._hashed[ranks, output] - self._means[each, output]
-            for each, ranks in zip(encoder.single, active.ranks, strict=True)
-        )
-        lists = (items.sums(self._hashed[ranks, output, None])[:, 0] for items, ranks in active.items)
-        for feature, effect in zip([*encoder.single, *encoder.listed], chain(singles, lists), strict=True):
-            for column in (columns := self._hashed_columns[feature]):
-                sums[column] += effect / len(columns)
+        sums = np.empty((shares.shape[1], active.bins.shape[1]))
+        codes = np.concatenate([active.bins, active.leaves])
+        bounds, columns = shares.indptr.astype(np.uint32), shares.indices.astype(np.uint32)
+        _sum_shares(sums, self._starts, codes, shares.data, bounds, columns)
+        weights = self.predictor.hashed[output]
+        for feature, places in zip(self.single, active.places, strict=True):
+            _add_evenly(sums, self._hashed_columns[feature], weights, places, self._means[feature, output])
+        for feature, (items, places) in zip(self.listed, active.items, strict=True):
+            effect = items.sums(weights[places, None])[:, 0]
+            for column in (own := self._hashed_columns[feature]):
+                sums[column] += effect / len(own)
         return sums
 
 
 @compiled
-def _add_shares(
-    sums: np.ndarray, shares: np.ndarray, active: np.ndarray, bounds: np.ndarray, columns: np.ndarray
+def _sum_shares(
+    sums: np.ndarray, starts: np.ndarray, codes: np.ndarray, shares: np.ndarray, bounds: np.ndarray, columns: np.ndarray
 ) -> None:
-    """To `sums`, (rows, columns), add the lines of a CSR matrix that are `active`, (terms, rows), in each row."""
-    for first in range(0, len(sums), _CACHED_ROWS):
-        for lines in active:
-            for row in range(first, min(first + _CACHED_ROWS, len(lines))):
-                own, line = sums[row], lines[row]
-                for entry in range(bounds[line], bounds[line + np.uint32(1)]):
+    """Set `sums`, (columns, rows), to the sum of each row's lines of a CSR matrix. Those are `starts` + `codes`."""
+    by_row = np.empty((_CACHED_ROWS, len(sums)))
+    for first in range(0, sums.shape[1], _CACHED_ROWS):
+        count = min(_CACHED_ROWS, sums.shape[1] - first)
+        by_row[:] = 0.0
+        for term in range(len(codes)):
+            own_bounds = bounds[starts[term] :]
+            for row, code in enumerate(codes[term, first : first + count]):
+                own = by_row[row]
+                for entry in range(own_bounds[code], own_bounds[code + np.uint64(1)]):
                     own[columns[entry]] += shares[entry]
+        sums[:, first : first + count] = by_row[:count].T
+
+
+@compiled
+def _add_evenly(sums: np.ndarray, columns: np.ndarray, weights: np.ndarray, places: np.ndarray, mean: float) -> None:
+    """To those columns of `sums`, (columns, rows), add equal shares of each row's weight less the mean."""
+    share = 1 / len(columns)
+    for column in columns:
+        own = sums[column]
+        for row, place in enumerate(places):
+            own[row] += (weights[place] - mean) * share
 
 
 def _group_sums(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

@@ -43,8 +43,8 @@ def find_insights(
     measured = _Importance(
         model, [each.take(chosen) for each in converted], rows[chosen], labels[chosen], weights[chosen]
     )
-    numbers, trees = len(model.layout.bin_starts), len(model.layout.forest)
-    values = [*range(numbers), *range(numbers + trees, model.layout.ones_per_row - 1)]
+    numbers, trees = len(measured.active.bins), len(measured.active.leaves)
+    values = [*range(numbers), *range(numbers + trees, numbers + trees + len(measured.single))]
     return {
         "rows": len(chosen),
         "importance": measured.importance(),
@@ -66,11 +66,13 @@ class _Importance:
         self.model, self.converted, self.rows = model, converted, rows
         self.labels, self.weights = labels, weights / weights.sum()
         self.effects = Effects(model)
-        self.active = active = self.effects.active_features(rows)
+        self.active = active = self.effects.predictor.active_features(rows)
+        self.indices = self.effects.dense_indices(active)
         encoder = model.layout.encoder
         self.fields = encoder.field_keys(rows, active.bins)
-        self.single = encoder.single
-        paths, common = LeafPaths(model.layout), dict(enumerate(map(_common_levels, active.levels), len(active.bins)))
+        self.single = self.effects.single
+        levels = active.tree_inputs[len(active.bins) :][: len(encoder.levels.categories)]
+        paths, common = LeafPaths(model.layout), dict(enumerate(map(_common_levels, levels), len(active.bins)))
         self.full, self.brief = (RuleWriter(paths, rows, converted, common, most) for most in (None, _MAX_BRIEF_LEVELS))
         self.dense = self._merged_rules()
         self.by_output = np.array([np.abs(self._by_column(output)) @ self.weights for output in range(model.outputs)])
@@ -81,7 +83,7 @@ class _Importance:
         """The effects of bins and leaves. Of leaves that hold the very same rows, the first gets the sum."""
         dense, first = self.effects.dense.copy(), self.model.layout.first_leaf
         row_hashes, signatures = np.random.default_rng(0).random(len(self.labels)), np.zeros(len(dense))
-        for indices in self.active.dense[len(self.active.bins) :]:
+        for indices in self.indices[len(self.active.bins) :]:
             sums = np.bincount(indices - indices.min(), row_hashes)
             signatures[indices.min() :][: len(sums)] = sums
         _, firsts, duplicates = np.unique(signatures[first:], return_index=True, return_inverse=True)
@@ -129,30 +131,30 @@ class _Importance:
 
     def _groups(self, term: int) -> np.ndarray:
         """A group code for each row, equal where the term's value is. Values that share a hash bucket stay apart."""
-        dense = self.active.dense
+        dense = self.indices
         if term < len(dense):
             return dense[term] - dense[term].min()
         keys = mixed(self.fields, self.model.layout.encoder.hashed.fields[self.single[term - len(dense)]][None])[0]
         return pa.array(keys).dictionary_encode().indices.to_numpy()
 
     def _candidates(self, term: int) -> Iterator[_Candidate]:
-        groups, feature = self._groups(term), term - len(self.active.dense)
+        groups, feature = self._groups(term), term - len(self.indices)
         counts = np.bincount(groups)
         common = np.flatnonzero((counts >= MIN_ROWS) & (counts < len(groups)))
         examples = np.zeros(len(counts), np.intp)
         examples[groups] = np.arange(len(groups))
         rows = examples[common]
         if feature < 0:
-            effects = self.dense[self.active.dense[term, rows]]
+            effects = self.dense[self.indices[term, rows]]
         else:
-            effects = self.effects.hashed(self.single[feature], self.active.ranks[feature, rows])
+            effects = self.effects.hashed(self.single[feature], self.active.places[feature, rows])
         scores = np.abs(effects).max(axis=1) * np.sqrt(np.bincount(groups, self.weights)[common])
         ranked = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
         for rank, index in enumerate(ranked[:MOST_VALUES].tolist()):
             yield _Candidate(rank >= _FIRST_PER_TERM, float(scores[index]), term, int(rows[index]), effects[index])
 
     def _rule(self, writer: RuleWriter, term: int, row: int) -> Rule:
-        bins, dense = self.active.bins[:, row], self.active.dense[:, row]
+        bins, dense = self.active.bins[:, row], self.indices[:, row]
         if term < len(bins):
             return writer.bin(term, int(bins[term]))
         if term < len(dense):
@@ -165,7 +167,7 @@ class _Importance:
         meeting = np.flatnonzero(groups == groups[row])
         support = float(self.weights[meeting].sum())
         rule = self._rule(self.full, term, row)
-        has_sets = len(self.active.bins) <= term < len(self.active.dense)
+        has_sets = len(self.active.bins) <= term < len(self.indices)
         return {
             "text": str(rule),
             "brief": (self._rule(self.brief, term, row) if has_sets else rule).conditions,

@@ -24,26 +24,36 @@ class Reasons:
         self._count = min(count, len(needed))
         self._chunk = max(1, _CHUNK_VALUES // (len(model.columns) + model.layout.ones_per_row))
 
-    def __call__(self, batch: pa.RecordBatch, rows: Rows, margins: np.ndarray) -> pa.ListArray:
-        """For each row, structs of `column` and `effect`, the largest in size first.
+    def __call__(self, batch: pa.RecordBatch, rows: Rows) -> tuple[np.ndarray, pa.ListArray]:
+        """The margins; and for each row, structs of `column` and `effect`, the largest in size first.
 
         Adverse reasons are only those that raise the log-odds, so a row may have few or none. Each also has a `value`.
         """
-        columns, effects = np.empty((len(rows), self._count), np.int32), np.empty((len(rows), self._count))
-        outputs = margins.argmax(axis=1)
-        for output in np.unique(outputs).tolist():
-            own = np.flatnonzero(outputs == output)
-            for some in np.split(own, range(self._chunk, len(own), self._chunk)):
-                by_column = self._effects.by_column(self._effects.active_features(rows[some]), output)[self._places]
-                columns[some] = strongest = _largest(by_column if self._adverse else np.abs(by_column), self._count)
-                effects[some] = np.take_along_axis(by_column.T, strongest, axis=1)
+        chunks = (rows[first : first + self._chunk] for first in range(0, max(len(rows), 1), self._chunk))
+        margins, columns, effects = map(np.concatenate, zip(*map(self._strongest, chunks), strict=True))
         listed = effects > _ROUNDING if self._adverse else np.ones(effects.shape, bool)
         names = pa.array([column.name for column in self._converter.needed], pa.string())
         fields = {"column": names.take(columns[listed]), "effect": pa.array(effects[listed])}
         if self._adverse:
             fields["value"] = self._values(batch, np.nonzero(listed)[0], columns[listed])
         bounds = np.append(0, listed.sum(axis=1).cumsum()).astype(np.int32)
-        return pa.ListArray.from_arrays(bounds, pa.StructArray.from_arrays(list(fields.values()), list(fields)))
+        reasons = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+        return margins, pa.ListArray.from_arrays(bounds, reasons)
+
+    def _strongest(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The margins; and of shape (rows, count), the strongest among the needed columns, and their effects."""
+        predictor = self._effects.predictor
+        active = predictor.active_features(rows)
+        margins = predictor.margins_of(active)
+        columns, effects = np.empty((len(rows), self._count), np.int32), np.empty((len(rows), self._count))
+        outputs = margins.argmax(axis=1)
+        for output in np.flatnonzero(np.bincount(outputs)).tolist():
+            own = np.flatnonzero(outputs == output)
+            features = active if len(own) == len(rows) else predictor.active_features(rows[own])
+            by_column = self._effects.by_column(features, output)[self._places]
+            columns[own] = strongest = _largest(by_column if self._adverse else np.abs(by_column), self._count)
+            effects[own] = np.take_along_axis(by_column.T, strongest, axis=1)
+        return margins, columns, effects
 
     def _values(self, batch: pa.RecordBatch, rows: np.ndarray, columns: np.ndarray) -> pa.Array:
         """The input's own value in each of those cells, as text. Only they are turned into text."""

@@ -180,7 +180,7 @@ def _group_effects(model: Model, rows: Rows, groups: np.ndarray, weights: np.nda
     encoder, effects = model.layout.encoder, Effects(model)
     places = {column: place for place, column in enumerate(model.columns)}
     columns = [places[source.column] for source in encoder.numbers + encoder.categories]
-    active = effects.active_features(rows)
+    active = effects.predictor.active_features(rows)
     weights = weights / (weights.sum() or 1.0)
     masses = np.maximum(group_sums(groups, weights), 1e-300)
     means, spread = np.zeros((len(groups), GROUPS, model.outputs), np.float32), np.zeros(len(groups))

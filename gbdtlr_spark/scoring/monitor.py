@@ -111,7 +111,8 @@ def _by_day(
 
 def _summed(scorer: BatchScorer, segmenter: Segmenter | None, batches: Batches) -> Iterator[_Sums]:
     for batch in batches:
-        rows, margins, values = scorer.with_rows(batch)
+        rows, values = scorer.read(batch)
+        margins = scorer.predictor.margins(rows)
         groups, probabilities = scorer.distributions.groups(rows, margins), expit(margins[:, 0])
         times = scorer.distributions.times(rows)
         periods = {

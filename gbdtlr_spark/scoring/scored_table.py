@@ -141,14 +141,15 @@ class _Scorer:
     names: list[str]
 
     def __call__(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, _Counts]:
-        rows, margins, values = self.scorer.with_rows(batch)
+        rows, values = self.scorer.read(batch)
+        margins, *reasons = self.reasons(batch, rows) if self.reasons else [self.scorer.predictor.margins(rows)]
         p, threshold = class_probabilities(margins), self.outputs.threshold
         bounds = np.arange(len(p) + 1, dtype=np.int32) * np.int32(p.shape[1])
         arrays = [
             *map(batch.column, self.places),
             pa.array(p[:, 1]) if p.shape[1] == 2 else pa.ListArray.from_arrays(bounds, p.ravel()),
             self.classes.take(p.argmax(axis=1) if threshold is None else (p[:, 1] > threshold).astype(np.int8)),
-            *([self.reasons(batch, rows, margins)] if self.reasons else []),
+            *reasons,
             *([pa.repeat(pa.scalar(self.outputs.version, pa.string()), len(p))] if self.outputs.version_column else []),
         ]
         reference = self.scorer.distributions

@@ -78,12 +78,13 @@ class BatchScorer:
 
     def __call__(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
         """The margins, and the counts of missing and unseen values."""
-        return self.with_rows(batch)[1:]
+        rows, values = self.read(batch)
+        return self.predictor.margins(rows), values
 
-    def with_rows(self, batch: pa.RecordBatch) -> tuple[Rows, np.ndarray, np.ndarray]:
+    def read(self, batch: pa.RecordBatch) -> tuple[Rows, np.ndarray]:
         converted = self.converter.converted(batch)
         rows = self.converter.rows(converted)
-        return rows, self.predictor.margins(rows), self.drift.count(rows, converted)
+        return rows, self.drift.count(rows, converted)
 
 
 def transform(frame: DataFrame, model: Model) -> Scores:

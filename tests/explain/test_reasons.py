@@ -10,7 +10,9 @@ from tests.model.random_models import full_model, full_table
 def reasons_of(model, table, count, adverse):
     [batch] = table.combine_chunks().to_batches()
     rows = model.converter.rows(model.converter.converted(batch))
-    return Reasons(model, count, adverse)(batch, rows, Scorer(model).margins(table)).to_pylist()
+    margins, reasons = Reasons(model, count, adverse)(batch, rows)
+    assert (margins == Scorer(model).margins(table)).all()
+    return reasons.to_pylist()
 
 
 @pytest.mark.parametrize(("classes", "count"), [(2, 3), (3, 3), (2, 100)])
