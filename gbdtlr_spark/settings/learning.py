@@ -10,10 +10,11 @@ from gbdtlr_spark.settings.section import Section
 class Refresh(Section):
     memory: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = Field(
         "auto",
-        description="What a weight keeps of its certainty over the held-out rows' length; `auto` is tuned on them.",
+        description="How slowly weights forget, from 0 to 1 (never); `auto` is tuned on the held-out rows.",
     )
     max_weights: Annotated[int, Field(ge=1000)] | Literal["auto"] = Field(
-        "auto", description="The most weights of ids and crosses to keep; `auto` is twice training's, or 200,000."
+        "auto",
+        description="The most weights of ids and crosses to keep; `auto` is twice training's, and at least 200,000.",
     )
     skip_learned: bool = Field(True, description="Whether to leave out rows that the model has already learned.")
 

@@ -70,10 +70,11 @@ class Trees(Section):
         description="The number of trees for each class; `auto` grows them while the held-out loss falls.",
     )
     depth: Annotated[int, Field(ge=1, le=12)] | Auto = Field(
-        "auto", description="The maximum tree depth; `auto` rises with the rows outside the majority class."
+        "auto",
+        description="The maximum tree depth; `auto` is deeper where the label is predictable and the rows are many.",
     )
     step: Annotated[float, Field(gt=0, le=1)] | Auto = Field(
-        "auto", description="The learning rate of boosting; `auto` rises with those rows too."
+        "auto", description="The learning rate of boosting; `auto` rises with the rows outside the majority class."
     )
 
 
