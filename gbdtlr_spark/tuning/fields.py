@@ -1,7 +1,7 @@
 """The fields that crosses are made of, as groups of the sample's rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,29 +28,28 @@ class Groups:
     codes: np.ndarray
     count: int
     items: Items | None = None
+    rows: np.ndarray | None = None  # each item's
 
     @classmethod
     def of(cls, keys: np.ndarray, items: Items | None = None) -> "Groups":
         coded = pa.array(keys).dictionary_encode()
-        return cls(coded.indices.to_numpy().astype(np.int64), len(coded.dictionary), items)
+        rows = None if items is None else items.rows
+        return cls(coded.indices.to_numpy().astype(np.int64), len(coded.dictionary), items, rows)
 
     def crossed(self, other: "Groups") -> "Groups":
         """`other` is no list."""
-        others = other.codes if self.items is None else other.codes.repeat(np.diff(self.items.bounds))
+        others = other.codes if self.rows is None else other.codes.take(self.rows)
         most = _MOST_GROUPS * (1 if self.items is None else 8)
         count = self.count * other.count
         shift = 0 if count <= most else 65 - most.bit_length()
-        return Groups(_crossed(self.codes, others, other.count, shift), min(count, most), self.items)
+        return replace(self, codes=_crossed(self.codes, others, other.count, shift), count=min(count, most))
 
     def sums(self, terms: np.ndarray) -> np.ndarray:
         """(groups, 2): each group's sum of gradients, and that sum's variance under no effect.
 
         `terms` has for each row its gradient, the variance of that, and the gradient again if neighbours may share it.
         """
-        if self.items is None:
-            return _sums(self.codes, terms, np.arange(len(terms)), self.count)
-        rows = self.items.rows
-        return _sums(self.codes, terms[rows] * self.items.values[:, None] ** [1, 2, 1], rows, self.count)
+        return _sums(self.codes, self.count, terms, self.rows, None if self.items is None else self.items.values)
 
     def by_row(self, weights: np.ndarray) -> np.ndarray:
         taken = weights.take(self.codes)
@@ -68,17 +67,21 @@ def _crossed(codes: np.ndarray, others: np.ndarray, other_count: int, shift: int
 
 
 @compiled
-def _sums(codes: np.ndarray, terms: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+def _sums(
+    codes: np.ndarray, count: int, terms: np.ndarray, rows: np.ndarray | None, values: np.ndarray | None
+) -> np.ndarray:
     """The variance is cluster-robust: a group's rows that are neighbours count as one, whose gradient is their sum."""
     sums = np.zeros((count, 4))  # the last two: the current cluster's gradient, and the row at which it ends
     for at in range(len(codes)):
         own = sums[np.uint64(codes[at])]
-        is_near = rows[at] < own[3]
-        cluster = own[2] * is_near
-        own[0] += terms[at, 0]
-        own[1] += terms[at, 1] + 2 * cluster * terms[at, 2]
-        own[2] = cluster + terms[at, 2]
-        own[3] = own[3] if is_near else rows[at] + NEIGHBOURS
+        row = at if rows is None else rows[at]
+        value = 1.0 if values is None else values[at]
+        is_near = row < own[3]
+        cluster, shared = own[2] * is_near, terms[row, 2] * value
+        own[0] += terms[row, 0] * value
+        own[1] += terms[row, 1] * (value * value) + 2 * cluster * shared
+        own[2] = cluster + shared
+        own[3] = own[3] if is_near else row + NEIGHBOURS
     return sums[:, :2]
 
 

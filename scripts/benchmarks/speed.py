@@ -33,10 +33,11 @@ from scripts.benchmarks.harness import (
 Result = tuple[float, float, str]  # the seconds, the NE on day 7, and remarks
 
 _FIT = """
-import sys
+import os, sys
 from pyspark.sql import SparkSession
 from gbdtlr_spark import GBDTLRClassifier
 
+os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
 spark = SparkSession.builder.config("spark.driver.memory", "8g").config("spark.ui.enabled", False).getOrCreate()
 rows = spark.read.parquet(sys.argv[1]).drop("day", "p_true")
 GBDTLRClassifier().fit(rows).write().overwrite().save(sys.argv[2])
