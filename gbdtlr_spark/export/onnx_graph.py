@@ -108,10 +108,10 @@ class _Graph:
         for place, (number, edges) in enumerate(zip(fine.numbers, fine.edges, strict=True)):
             if len(fields := in_use[in_use // len(SHIFTS) == place]):
                 values = op.lines(numbers, [number])
-                ranks = op("Where", op("IsNaN", values), len(edges) + 1, op.ranks([edges], values))
                 for field in fields:
-                    codes = (np.arange(len(edges) + 1) >> SHIFTS[field % len(SHIFTS)]) + 1
-                    lines[field] = op("Gather", np.append(codes, fine.missing[place, field % len(SHIFTS)]), ranks)
+                    step = 1 << SHIFTS[field % len(SHIFTS)]
+                    present = op("Add", op.ranks([edges[step - 1 :: step]], values), 1)
+                    lines[field] = op("Where", op("IsNaN", values), fine.missing[place, field % len(SHIFTS)], present)
         return lines
 
     def _levels(self, fields: Tensor) -> list[Tensor]:
@@ -128,8 +128,9 @@ class _Graph:
             return []
         prefixes = by_line(np.arange(len(statistics.fields)) << 32)
         keys = op("Add", self._mixed([op.lines(fields, each) for each in statistics.fields.T]), prefixes)
-        places = op.looked_up(keys, statistics.keys, np.arange(len(statistics.keys)), default=len(statistics.keys))
-        firsts, counts = (op("Gather", codes, places) for codes in statistics.codes[0].T)
+        packed = statistics.codes[0] @ np.array([2**32, 1])  # unpacking is quicker than two more lookups
+        found = op.looked_up(keys, statistics.keys, packed[:-1], default=packed[-1])
+        firsts, counts = op.high_half(found), op("BitwiseAnd", found, 2**32 - 1)
         inputs = []
         for line, number in enumerate(statistics.numbers):
             first, count = op.lines(firsts, [line]), op.lines(counts, [line])

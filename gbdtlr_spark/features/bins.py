@@ -1,6 +1,6 @@
 """Small codes: the bin of a number, and the level of a category that trees can split on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -70,10 +70,14 @@ class FineBins(WithoutCaches):
     def __len__(self) -> int:
         return len(self.numbers) * len(SHIFTS)
 
-    def fill(self, codes: np.ndarray, numbers: np.ndarray, wanted: Iterable[int]) -> None:
+    def fill(self, codes: np.ndarray, numbers: np.ndarray, wanted: np.ndarray) -> None:
         """Write into `codes`, (fields, rows), the lines of the `wanted` ones of `self.numbers`."""
-        for place in wanted:
-            _fill_fine_bins(self._table, place, np.ascontiguousarray(numbers), self.numbers[place], self.missing, codes)
+        if len(wanted):
+            _fill_fine_bins(self._table, self._lines, self.missing, wanted, np.ascontiguousarray(numbers), codes)
+
+    @cached_property
+    def _lines(self) -> np.ndarray:
+        return np.array(self.numbers, np.int64)
 
     @cached_property
     def missing(self) -> np.ndarray:
@@ -143,14 +147,21 @@ def _levels(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 @compiled
 def _fill_fine_bins(
-    table: np.ndarray, place: int, numbers: np.ndarray, number: int, missing: np.ndarray, codes: np.ndarray
+    table: np.ndarray,
+    lines: np.ndarray,
+    missing: np.ndarray,
+    wanted: np.ndarray,
+    numbers: np.ndarray,
+    codes: np.ndarray,
 ) -> None:
-    ranks = np.zeros((1, numbers.shape[1]), np.uint16)
-    _ranks(table[place : place + 1], numbers[number : number + 1], ranks)
-    for line, shift in enumerate(SHIFTS):
-        for row in range(numbers.shape[1]):
-            present = (ranks[0, row] >> shift) + 1
-            codes[place * len(SHIFTS) + line, row] = missing[place, line] if np.isnan(numbers[number, row]) else present
+    for place in wanted:
+        number, ranks = lines[place], np.zeros((1, numbers.shape[1]), np.uint16)
+        _ranks(table[place : place + 1], numbers[number : number + 1], ranks)
+        for step, shift in enumerate(SHIFTS):
+            own, if_missing = codes[place * len(SHIFTS) + step], missing[place, step]
+            for row in range(numbers.shape[1]):
+                present = (ranks[0, row] >> shift) + 1
+                own[row] = if_missing if np.isnan(numbers[number, row]) else present
 
 
 @compiled

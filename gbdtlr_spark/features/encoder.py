@@ -1,6 +1,5 @@
 """From rows to the codes that trees and weights see."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -100,15 +99,15 @@ class Encoder(WithoutCaches):
         return np.union1d(self.hashed.fields, self.statistics.fields)
 
     @cached_property
-    def _fine_in_use(self) -> set[int]:
+    def _fine_in_use(self) -> np.ndarray:
         return self._fine_among(self._fields_in_use)
 
     @cached_property
-    def _fine_of_statistics(self) -> set[int]:
+    def _fine_of_statistics(self) -> np.ndarray:
         return self._fine_among(self.statistics.fields)
 
-    def _fine_among(self, fields: np.ndarray) -> set[int]:
-        return set(((fields[fields >= self.lists.stop] - self.lists.stop) // len(SHIFTS)).tolist())
+    def _fine_among(self, fields: np.ndarray) -> np.ndarray:
+        return np.unique((fields[fields >= self.lists.stop] - self.lists.stop) // len(SHIFTS)).astype(np.int64)
 
     @cached_property
     def _single(self) -> HashedFeatures:
@@ -120,14 +119,14 @@ class Encoder(WithoutCaches):
         `bins` are the rows' own. Given those, fine bins that no feature uses are left at zero too.
         """
         if bins is None:
-            return self._keys(rows, self.bins.codes(rows.numbers), range(len(self.fine_bins.numbers)))
+            return self._keys(rows, self.bins.codes(rows.numbers), np.arange(len(self.fine_bins.numbers)))
         return self._keys(rows, bins, self._fine_in_use)
 
     def statistic_keys(self, rows: Rows, bins: np.ndarray) -> np.ndarray:
         """`field_keys`, with only the fine bins that the target statistics use."""
         return self._keys(rows, bins, self._fine_of_statistics)
 
-    def _keys(self, rows: Rows, bins: np.ndarray, wanted: Iterable[int]) -> np.ndarray:
+    def _keys(self, rows: Rows, bins: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         keys = np.zeros((len(self.fields) + 1, len(rows)), np.uint64)
         keys[: len(rows.keys)] = rows.keys
         keys[len(rows.keys) : self.lists.start] = self.bins.coarse_of(bins)

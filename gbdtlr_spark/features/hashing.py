@@ -21,17 +21,14 @@ _HALF = np.uint64(32)
 
 def mixed(keys: np.ndarray, fields: np.ndarray) -> np.ndarray:
     """32 well-mixed bits for each feature and row, as uint64. `keys` has a line for each field."""
-    starts, sizes = np.zeros(len(fields), np.uint64), np.full(len(fields), 2**32, np.uint64)
-    bits = _buckets(np.ascontiguousarray(keys, np.uint64), fields.astype(np.int32, "C"), starts, sizes)
-    return bits.astype(np.uint64)
+    return HashedFeatures(fields, np.zeros(len(fields), np.int64), np.full(len(fields), 2**32)).of(keys, np.uint64)
 
 
 @compiled
-def _buckets(keys: np.ndarray, fields: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Stored models depend on every bit of this."""
+def _buckets(keys: np.ndarray, fields: np.ndarray, starts: np.ndarray, sizes: np.ndarray, buckets: np.ndarray) -> None:
+    """Fill `buckets`. Stored models depend on every bit of this."""
     if fields.size and fields.max() >= len(keys):
         raise IndexError("A hashed feature names a field that the rows lack.")
-    buckets = np.empty((len(fields), keys.shape[1]), np.uint32)
     for feature in range(len(fields)):
         first, second, third = fields[feature, 0], fields[feature, 1], fields[feature, 2]
         start, size = starts[feature], sizes[feature]
@@ -43,7 +40,6 @@ def _buckets(keys: np.ndarray, fields: np.ndarray, starts: np.ndarray, sizes: np
                 bits += keys[third, row] * FIELD_FACTORS[2]
             bits = (bits ^ (bits >> _HALF)) * MIXER >> _HALF
             buckets[feature, row] = start + (bits * size >> _HALF)
-    return buckets
 
 
 @dataclass(frozen=True)
@@ -67,9 +63,11 @@ class HashedFeatures(WithoutCaches):
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.fields.astype(np.int32, "C"), self.starts.astype(np.uint64), self.sizes.astype(np.uint64)
 
-    def of(self, keys: np.ndarray) -> np.ndarray:
-        """The bucket of each feature and row, as int32."""
-        return _buckets(np.ascontiguousarray(keys, np.uint64), *self._arrays).view(np.int32)
+    def of(self, keys: np.ndarray, dtype: type = np.int32) -> np.ndarray:
+        """The bucket of each feature and row."""
+        buckets: np.ndarray = np.empty((len(self.fields), keys.shape[1]), dtype)
+        _buckets(np.ascontiguousarray(keys, np.uint64), *self._arrays, buckets)
+        return buckets
 
     def of_one(self, feature: int, *keys: np.ndarray) -> np.ndarray:
         """One feature's buckets, from the keys of its own fields."""

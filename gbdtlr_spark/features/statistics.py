@@ -10,8 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gbdtlr_spark.compiled import compiled
 from gbdtlr_spark.features.bins import MISSING_BIN
-from gbdtlr_spark.features.hashing import MOST_FIELDS, mixed
+from gbdtlr_spark.features.hashing import MOST_FIELDS, HashedFeatures
 from gbdtlr_spark.features.lookup import KeyIndex
 from gbdtlr_spark.values.pickling import WithoutCaches
 
@@ -38,25 +39,49 @@ class TargetStatistics(WithoutCaches):
     def _index(self) -> KeyIndex:
         return KeyIndex(self.keys)
 
+    @cached_property
+    def _hashed(self) -> HashedFeatures:
+        return _as_hashed(self.fields)
+
+    @cached_property
+    def _of_numbers(self) -> list[int]:
+        return np.flatnonzero(self.numbers != OF_LABEL).tolist()
+
     def places(self, field_keys: np.ndarray) -> np.ndarray:
         """(statistics, rows): where each row's value is among `keys`, or their number if it is not."""
-        return self._index.places(keys_of(field_keys, self.fields))
+        return self._index.places(self._hashed.of(field_keys, np.uint64))
 
     def of(self, field_keys: np.ndarray, bins: np.ndarray, periods: np.ndarray | None) -> np.ndarray:
         """(two inputs for each statistic, rows) uint8."""
         places = self.places(field_keys)
         if periods is not None and len(self.codes) > 1:
             places += periods.astype(np.intp) * self.codes.shape[1]
-        inputs = self.codes.reshape(-1, 2).take(places, axis=0).transpose(0, 2, 1).copy()
-        for line in np.flatnonzero(self.numbers != OF_LABEL):
-            means, counts = inputs[line]
-            inputs[line, 0] = deviation_codes(bins[self.numbers[line]], means, counts > 0)
-        return inputs.reshape(len(self), field_keys.shape[1])
+        inputs = _pairs_at(self.codes.ravel(), places)
+        for line in self._of_numbers:
+            means, counts = inputs[2 * line : 2 * line + 2]
+            means[:] = deviation_codes(bins[self.numbers[line]], means, counts > 0)
+        return inputs
+
+
+@compiled
+def _pairs_at(pairs: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Two lines for each line of `places`. `pairs` lie end to end."""
+    found = np.empty((2 * len(places), places.shape[1]), np.uint8)
+    for line in range(len(places)):
+        for row, place in enumerate(places[line]):
+            if not 0 <= 2 * place < len(pairs):
+                raise IndexError("A row's period or value lies outside the target statistics.")
+            found[2 * line, row], found[2 * line + 1, row] = pairs[2 * place], pairs[2 * place + 1]
+    return found
 
 
 def keys_of(field_keys: np.ndarray, fields: np.ndarray) -> np.ndarray:
     """(statistics, rows): the statistic's number, then 32 bits of its value."""
-    return mixed(field_keys, fields) | (np.arange(len(fields), dtype=np.uint64) << np.uint64(32))[:, None]
+    return _as_hashed(fields).of(field_keys, np.uint64)
+
+
+def _as_hashed(fields: np.ndarray) -> HashedFeatures:
+    return HashedFeatures(fields, np.arange(len(fields), dtype=np.int64) << 32, np.full(len(fields), 2**32))
 
 
 def count_codes(counts: np.ndarray) -> np.ndarray:

@@ -46,5 +46,5 @@ def test_a_deviation_is_known_only_for_a_seen_value_and_a_present_number():
 def test_fine_bins_count_the_edges_below_at_each_resolution():
     edges, values = np.arange(1000.0), np.array([-np.inf, 0, 0.5, 63, 63.5, 999, np.inf, np.nan])
     codes = np.zeros((len(SHIFTS), len(values)), np.uint64)
-    FineBins((0,), (edges,)).fill(codes, values[None], [0])
+    FineBins((0,), (edges,)).fill(codes, values[None], np.array([0]))
     assert codes.tolist() == [[1 + (sum(edges < x) >> shift) for x in values[:-1]] + [0] for shift in SHIFTS]
