@@ -7,6 +7,8 @@ K outputs are a softmax over K classes. Labels are class numbers.
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
+_SIGNS = np.array([-1.0, 1.0])  # of the negative and the positive class
+
 
 def outputs_for(classes: int) -> int:
     return 1 if classes == 2 else classes
@@ -19,7 +21,7 @@ def predictions(margins: np.ndarray) -> np.ndarray:
 
 def class_probabilities(margins: np.ndarray) -> np.ndarray:
     """The probability of each class: (rows, classes)."""
-    return expit(margins * [-1.0, 1.0]) if margins.shape[1] == 1 else softmax(margins, axis=1)
+    return expit(margins * _SIGNS) if margins.shape[1] == 1 else softmax(margins, axis=1)
 
 
 def loss_and_gradient(margins: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
