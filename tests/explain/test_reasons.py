@@ -1,8 +1,9 @@
 import pyarrow as pa
 import pytest
 
-from gbdtlr_spark import Scorer
+from gbdtlr_spark import Scorer, UserError
 from gbdtlr_spark.explain.reasons import Reasons
+from gbdtlr_spark.scoring.scored_table import Outputs
 from tests.ads import ad_day, ad_fit
 from tests.model.random_models import full_model, full_table
 
@@ -40,3 +41,16 @@ def test_a_list_is_given_as_its_items():
     found = [each for seed in range(3) for own in reasons_of(full_model(seed), table, 100, True) for each in own]
     assert {each["value"] for each in found if each["column"] == "tags"} == {"red, 7"}
     assert "0, 1" in {each["value"] for each in found if each["column"] == "vector"}
+
+
+def test_a_number_that_is_nan_has_no_value():
+    table = full_table(0, 60)
+    name = next(field.name for field in table.schema if field.type == pa.float64())
+    table = table.set_column(table.column_names.index(name), name, pa.array([float("nan")] * 60))
+    found = [each for seed in range(5) for own in reasons_of(full_model(seed), table, 100, True) for each in own]
+    assert {each["value"] for each in found if each["column"] == name} == {None}
+
+
+def test_adverse_reasons_need_two_classes():
+    with pytest.raises(UserError, match="--adverse needs two classes, but the model has 3"):
+        Outputs(reasons=2, adverse=True).check(full_model(0, 3))

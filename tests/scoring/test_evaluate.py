@@ -7,7 +7,10 @@ from scipy.stats import ks_2samp
 from sklearn import metrics as oracle
 
 from gbdtlr_spark import Scorer, UserError
+from gbdtlr_spark.metrics.accumulator import MOST_KEYS
 from gbdtlr_spark.scoring.evaluate import compare_table, evaluate_table, with_training_only
+from gbdtlr_spark.scoring.measure import measure
+from gbdtlr_spark.settings.config import Config
 from tests.ads import ad_config, ad_days, ad_fit
 from tests.in_memory import table_of
 
@@ -161,3 +164,14 @@ def test_a_training_only_column_is_read_when_asked_for(rows):
         scorer.predict(rows.drop(columns="slot"), use_training_only=True)
     with pytest.raises(UserError, match=r"trained with data\.training_only"):
         with_training_only([ad_fit().model, "old"])
+
+
+def test_the_sums_of_segments_stay_bounded_in_a_log_that_is_sorted_by_them():
+    random, count = np.random.default_rng(0), 20_000
+    scores = {"p": random.random(20 * count), "y": random.integers(2, size=20 * count)}
+    table = table_of(pd.DataFrame(scores | {"part": np.arange(20).repeat(count)}), 20)
+    sums, _ = measure(table, ["p"], Config().updated({"data.label": "y"}), by=["part"])
+    [segments] = sums.segments
+    assert len(segments) == 20 and sum(len(each.exact.keys) for [each] in segments.values()) <= MOST_KEYS
+    [first] = segments["0"]
+    assert first.metrics()["auc"] == pytest.approx(oracle.roc_auc_score(scores["y"][:count], scores["p"][:count]), 1e-4)

@@ -54,3 +54,8 @@ def test_by_the_hour_each_hour_is_predicted_and_then_learned(spark, tmp_path):
     for entropies in (each.normalized_entropy for each in results):
         assert 0.5 < entropies["hourly"] < min(entropies["never"], entropies["refresh"])
     assert "refreshed hourly" in (tmp_path / "out" / "backtest.html").read_text()
+
+
+def test_by_the_hour_is_refused_on_day_numbers(run, tmp_path):
+    assert "needs each row's time of day, which 'day' lacks" in str(run("--by=hour").exception)
+    assert not (tmp_path / "out" / "backtest.json").exists()

@@ -10,6 +10,7 @@ from gbdtlr_spark.storage.folder import LocalFolder
 from gbdtlr_spark.storage.registry import Registry
 from gbdtlr_spark.workflows.refresh import refresh
 from gbdtlr_spark.workflows.train import train
+from tests.learning.logs import SETTINGS, hours
 from tests.workflows.daily.click_log import IN_PROCESS, clicks, day, write_day
 
 
@@ -67,3 +68,13 @@ def test_learned_days_alone_are_refused(refreshed, choices):
 def test_a_setting_that_cannot_apply_is_refused(refreshed, changes):
     with pytest.raises(UserError, match=f"cannot apply '{next(iter(changes))}'"):
         refreshed(changes=changes)
+
+
+def test_with_a_time_of_day_the_rest_of_a_learned_day_is_new(spark, tmp_path):
+    rows = hours(0, 60).drop(columns="p")
+    rows["day"] = rows.time.dt.date
+    for name, part in {"morning": rows[:5400], "grown": rows}.items():
+        part.to_parquet(tmp_path / f"{name}.parquet", coerce_timestamps="us", index=False)
+    config = SETTINGS.updated({"window.column": "day", "data.time_column": "time"})
+    train(spark, config, str(tmp_path / "morning.parquet"), str(tmp_path / "old"))
+    assert refresh(spark, *(str(tmp_path / name) for name in ("old", "grown.parquet", "new")))["rows"] == 600
