@@ -75,7 +75,12 @@ def described(training: Training, job: Job) -> Fitted:
         model = _with_distributions(model, training, held_margins)
         return replace(model, learning=_learning_state(training, earlier))
 
-    record, model = job.together(lambda: _record(training, final, judged, held_margins, job.seconds), to_serve)
+    def to_report() -> RunRecord:
+        record = _record(training, final, judged, held_margins, job.seconds)
+        job.caches.close()  # removing a large table's files takes seconds, and `to_serve` needs none of them
+        return record
+
+    record, model = job.together(to_report, to_serve)
     return Fitted(model, record)
 
 
