@@ -44,6 +44,17 @@ def _bits(numbers: np.ndarray) -> np.ndarray:
     return bits ^ (bits >> np.uint64(32))
 
 
+def occurrences(wanted: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """How often each wanted hash is among the others. Few are, so only those are searched for twice."""
+    ordered = np.sort(hashes)
+    firsts = ordered.searchsorted(wanted)
+    found = np.zeros(len(firsts), np.int64)
+    inside = np.flatnonzero(firsts < len(ordered))
+    there = inside[ordered[firsts[inside]] == wanted[inside]]
+    found[there] = ordered.searchsorted(wanted[there], "right") - firsts[there]
+    return found
+
+
 @dataclass(frozen=True)
 class Sightings:
     """What some rows show: how often each of the model's witnesses occurs, and which rows may be the next ones."""
@@ -55,13 +66,7 @@ class Sightings:
 
     @classmethod
     def of(cls, state: LearningState, hashes: np.ndarray, times: np.ndarray) -> "Sightings":
-        ordered = np.sort(hashes)
-        firsts = ordered.searchsorted(state.witnesses)
-        found = np.zeros(len(firsts), np.int64)
-        inside = np.flatnonzero(firsts < len(ordered))
-        there = inside[ordered[firsts[inside]] == state.witnesses[inside]]
-        found[there] = ordered.searchsorted(state.witnesses[there], "right") - firsts[there]
-        return cls._fewer(found, hashes, np.ones(len(hashes)), times)
+        return cls._fewer(occurrences(state.witnesses, hashes), hashes, np.ones(len(hashes)), times)
 
     def merge(self, other: "Sightings") -> "Sightings":
         return self._fewer(

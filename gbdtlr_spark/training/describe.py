@@ -11,6 +11,7 @@ from gbdtlr_spark.features.encoder import Encoder
 from gbdtlr_spark.holdout.sample import Sample
 from gbdtlr_spark.holdout.selector import Selector
 from gbdtlr_spark.learning.start import starting_state
+from gbdtlr_spark.learning.witnesses import Sightings
 from gbdtlr_spark.metrics.periods import performance_by_period
 from gbdtlr_spark.model.drift import DriftCounter
 from gbdtlr_spark.model.layout import Layout
@@ -31,6 +32,7 @@ from gbdtlr_spark.training.measuring import measured
 from gbdtlr_spark.training.new_ids import new_id_metrics
 from gbdtlr_spark.training.record import Fitted, RunRecord, SolverRecord, TreesRecord
 from gbdtlr_spark.training.statistics import Counted
+from gbdtlr_spark.training.witnesses import sightings_in_training
 from gbdtlr_spark.tuning.ablation import ablation
 from gbdtlr_spark.tuning.features import Features
 from gbdtlr_spark.tuning.profile import LEAK_ENTROPY, describe_columns
@@ -69,18 +71,22 @@ def described(training: Training, job: Job) -> Fitted:
     earlier = training.model(training.validated, counted.without_held) if split.learns_held_rows else final
     judged = shaping.for_scoring(earlier, sample.fit)
     held_margins = Predictor(judged).margins(blanked(sample.held.rows, judged.layout.encoder))
+    earlier = replace(earlier, learning=_state_after(training))
 
     def to_serve() -> Model:
         model = _with_shares(shaping.for_scoring(final, learned), sample, training.stage)
         model = _with_distributions(model, training, held_margins)
-        return replace(model, learning=_learning_state(training, earlier))
+        return replace(model, learning=_with_rates(training, earlier))
 
-    def to_report() -> RunRecord:
+    def on_cluster() -> tuple[RunRecord, Sightings | None]:
         record = _record(training, final, judged, held_margins, job.seconds)
+        sightings = _sightings(training, earlier)
         job.caches.close()  # removing a large table's files takes seconds, and `to_serve` needs none of them
-        return record
+        return record, sightings
 
-    record, model = job.together(to_report, to_serve)
+    (record, sightings), model = job.together(on_cluster, to_serve)
+    if sightings:
+        model = replace(model, learning=sightings.remembered(model.learning, is_training=True))
     return Fitted(model, record)
 
 
@@ -208,25 +214,38 @@ def _with_distributions(model: Model, training: Training, held_margins: np.ndarr
     return replace(model, distributions=found)
 
 
-def _learning_state(training: Training, earlier: Model) -> LearningState:
-    selector, totals, held = training.selector, training.examples.totals, training.sample.held
-    split, observations = selector.split, held.observations
-    latest = totals.latest if split.learns_held_rows else totals.latest_fit
+def _state_after(training: Training) -> LearningState:
+    """How far the final model has learned."""
+    selector, totals = training.selector, training.examples.totals
+    latest = totals.latest if selector.split.learns_held_rows else totals.latest_fit
+    learned_until = latest if np.isfinite(latest) else None
     state = LearningState(
         time_column=selector.time.column if selector.time else None,
-        learned_until=latest if np.isfinite(latest) else None,
+        learned_until=learned_until,
+        trained_until=learned_until,
         rows=float(training.dataset.rows.sum() - training.dataset.given_rows.sum()),
         row_weight=selector.unit,
     )
+    return selector.delays.stored_in(state) if selector.delays else state
+
+
+def _with_rates(training: Training, earlier: Model) -> LearningState:
+    selector, held = training.selector, training.sample.held
+    observations = held.observations
     return starting_state(
-        replace(earlier, learning=state),
+        earlier,
         held.rows,
         observations.labels,
         observations.true_weights * observations.chances.max(initial=0.0) * selector.unit,
         observations.times if selector.time else None,
-        held_rows=totals.held_rows,
-        weights_as_read=observations.plain_weights * selector.unit,
-        is_ordered=split.has_ages,
-        were_learned=split.learns_held_rows,
-        delays=selector.delays,
+        held_rows=training.examples.totals.held_rows,
+        is_ordered=selector.split.has_ages,
     )
+
+
+def _sightings(training: Training, earlier: Model) -> Sightings | None:
+    """None unless the final model has learned held-out rows."""
+    selector, held = training.selector, training.sample.held
+    if not (selector.split.learns_held_rows and len(held)):
+        return None
+    return sightings_in_training(earlier, held, training.examples.both, selector.unit)

@@ -80,3 +80,11 @@ def test_a_time_far_in_the_future_is_refused():
     day.loc[3, "time"] = pd.Timestamp("2199-01-01")
     with pytest.raises(UserError, match=r"'time' holds '2199-01-01.*in the future"):
         rows_learned(first_week().model, day)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_log_with_copied_rows_is_known_though_the_sample_had_few_of_the_copies(timed):
+    rows = hours(0, WEEK).drop(columns=["p"] if timed else ["p", "time"])
+    rows = pd.concat([rows, rows[::2]]).sort_index(kind="stable")
+    model = fit_rows(rows, SETTINGS.updated({"sampling.rows": 2000, "data.split": "latest"})).model
+    assert rows_learned(model, rows) == 0
