@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
@@ -105,7 +106,8 @@ class Lesson:
         if self.negative_rate == 1:
             return examples
         rates = np.where(examples.labels == 0, self.negative_rate, 1.0)
-        draws = np.random.default_rng(len(examples)).random(len(examples))  # a task that is run again draws the same
+        seed = crc32(batch.margins.tobytes())  # other batches draw otherwise, and a task that is run again the same
+        draws = np.random.default_rng(seed).random(len(examples))
         return replace(examples, weights=examples.weights / rates).where(draws < rates)
 
     def tally(self, batch: Scored) -> Tally:
