@@ -42,7 +42,7 @@ class Effects:
     """A model's centred weights, and how each is attributed to input columns."""
 
     def __init__(self, model: Model) -> None:
-        self.layout = layout = model.layout
+        layout = model.layout
         self.predictor = predictor = Predictor(model)
         self.single = predictor.live_hashed[predictor.encoder.single]  # which feature each of `active.places` is
         self.listed = predictor.live_hashed[predictor.encoder.listed]  # and each of `active.items`

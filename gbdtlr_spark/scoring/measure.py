@@ -41,6 +41,7 @@ Judged = Model | str  # or the name of a column of probabilities
 
 _FEWEST_SEGMENT_KEYS = 4096
 _SEGMENT_FOLD_BUCKETS = 8  # for each unit of log-odds. These set only an interval's width, in up to 1,000 segments.
+_SEGMENTS_BYTES = MAX_SEGMENTS * _FEWEST_SEGMENT_KEYS * 80  # at most, for one column and one model
 _MOST_SHUFFLE_PARTITIONS = 1024
 
 
@@ -240,14 +241,15 @@ def measure(
         are_counts = data.weights == "counts" and bool(targets.weight) and not group
         classes = labels.by_key(data.label_map)
         scan = _Scan(scorers, targets, classes, segmenters, group or None, with_intervals, late, are_counts)
+        size = len(segmenters) * len(judged) * _SEGMENTS_BYTES
         if group and ranks:
             count = min(max(batches.count, batches.cores), _MOST_SHUFFLE_PARTITIONS)
             shuffled = batches.map(partial(scan.pieces, count)).shuffle(count)
-            sums, rankings = shuffled.map(partial(_ranked, len(judged))).reduce(_merge_ranked) or (None, [])
+            sums, rankings = shuffled.map(partial(_ranked, len(judged))).reduce(_merge_ranked, size) or (None, [])
             if sums:
                 sums.models = [replace(one, ranking=its) for one, its in zip(sums.models, rankings, strict=True)]
         else:
-            sums = batches.map(scan.sums).reduce(Sums.merge)
+            sums = batches.map(scan.sums).reduce(Sums.merge, size)
     (sums.labels if sums else LabelCounts()).check(targets.label, targets.weight, table.no_rows)
     assert sums is not None
     labels.numbers_of(list(sums.labels.meanings(data.label_map).values()), targets.label)

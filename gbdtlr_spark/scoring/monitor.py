@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.explain.group_names import group_names
-from gbdtlr_spark.model.distributions import Distributions
+from gbdtlr_spark.model.distributions import GROUPS, Distributions
 from gbdtlr_spark.model.drift import drift_of, report_drift
 from gbdtlr_spark.model.stability import NO_DISTRIBUTIONS, SCORE, GroupCounts, Stability, stability_of
 from gbdtlr_spark.model.value import Model
@@ -28,7 +28,7 @@ from gbdtlr_spark.values.converter import Converter, read_days
 if TYPE_CHECKING:
     from gbdtlr_spark.settings.config import Config
 
-_MOST_LINES = 500_000  # periods × columns, at 272 bytes each
+_MOST_LINES, _LINE_BYTES = 500_000, 8 * GROUPS  # periods × columns
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,13 @@ def monitor_table(table: Table, model: Model, config: "Config", by: str | None =
     if not model.distributions:
         raise UserError(f"{NO_DISTRIBUTIONS} Train it again to monitor it.")
     names, notation = model.converter.names_in(table.columns), model.converter.notation
-    most = min(MAX_SEGMENTS, _MOST_LINES // len(model.distributions.shares))
+    lines = len(model.distributions.shares)
+    most = min(MAX_SEGMENTS, _MOST_LINES // lines)
     with user_errors():
         [segmenter] = find_segmenters(table, [by], model, config, notation, most) if by else [None]
         batches = table.batches([*names, segmenter.column] if segmenter else names)
         summed = batches.map(partial(_summed, BatchScorer(model), segmenter))
-        sums = summed.reduce(partial(_merged, most, by))
+        sums = summed.reduce(partial(_merged, most, by), value_bytes=most * lines * _LINE_BYTES if by else 0)
     if sums is None:
         raise UserError(table.no_rows or "The input has no rows. Check the path, and any filters.")
 
