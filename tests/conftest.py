@@ -5,11 +5,14 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from scripts.platforms.processes import QUICK_START
+
 ROOT = Path(__file__).resolve().parents[1]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+os.environ["SPARK_SUBMIT_OPTS"] = f"{QUICK_START} -XX:ReservedCodeCacheSize=256m"  # for every driver that tests start
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +23,6 @@ def spark(tmp_path_factory):
     session = (
         SparkSession.builder.master("local[2]")
         .config("spark.driver.memory", "2g")
-        .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
         .config("spark.python.unix.domain.socket.enabled", "true")
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")

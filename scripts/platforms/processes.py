@@ -12,7 +12,9 @@ import psutil
 
 T = TypeVar("T")
 
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # these JVMs are short-lived, and share two cores
+# These JVMs are short-lived, and share two cores.
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+QUICK_JVM = f"{QUICK_START} -XX:+UseSerialGC"
 
 
 def free_port() -> int:
