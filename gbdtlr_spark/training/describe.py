@@ -84,7 +84,8 @@ def described(training: Training, job: Job) -> Fitted:
         job.caches.close()  # removing a large table's files takes seconds, and `to_serve` needs none of them
         return record, sightings
 
-    (record, sightings), model = job.together(on_cluster, to_serve)
+    found, model = job.together(on_cluster, to_serve)
+    record, sightings = found
     if sightings:
         model = replace(model, learning=sightings.remembered(model.learning, is_training=True))
     return Fitted(model, record)
