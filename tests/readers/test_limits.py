@@ -71,6 +71,7 @@ def outcomes_under_caps(folder, inputs):
         elif content is not None:
             (folder / name).write_bytes(content)
     environment = os.environ | {"PYTHONPATH": str(ROOT), "ARROW_DEFAULT_MEMORY_POOL": "system"}
+    del environment["SPARK_SUBMIT_OPTS"]  # the caps are for the JVM as users start it
     command = [sys.executable, "-c", TRAIN_ON_EACH, *inputs]
     done = subprocess.run(command, cwd=folder, env=environment, preexec_fn=capped, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])
@@ -88,7 +89,7 @@ def test_each_limit_is_one_message(tmp_path):
         "deep.jsonl": (deep_json(600), deep),
         "deeper.jsonl": (deep_json(100_000, 2), deep),
         "deep.parquet": (deep_table(MAX_DEPTH + 1), deep),
-        "deeper.parquet": (deep_table(400), "deep"),
+        "deeper.parquet": (deep_table(900), deep),
         "list.parquet": (pa.table({"y": [0, 1] * 20, "x": [list(range(MAX_ITEMS + 1))] * 40}), "the limit is 1,000"),
         "at the limit.jsonl": (deep_json(MAX_DEPTH), "40 rows"),
         "at the limit.parquet": (deep_table(MAX_DEPTH), "40 rows"),

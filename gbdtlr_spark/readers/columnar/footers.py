@@ -105,11 +105,14 @@ def _opened(sniffer: Sniffer, file: File) -> pq.ParquetFile | None:
         return None
     if size + 8 > len(tail):
         tail = sniffer.tail(file, size + 8)
-    with suppress(pa.ArrowException, OSError):
+    try:
         opened = pq.ParquetFile(pa.BufferReader(tail), coerce_int96_timestamp_unit="us")
-        if opened.metadata.serialized_size == size:  # a signature follows a footer whose columns are encrypted
-            return opened
-    return None
+    except (pa.ArrowException, OSError) as error:
+        if "too deeply nested" in str(error):  # such a schema may overflow the stack of a task, which ends its JVM
+            raise RecursionError from error
+        return None
+    is_encrypted = opened.metadata.serialized_size != size  # a signature follows a footer whose columns are encrypted
+    return None if is_encrypted else opened
 
 
 def _spark_schema(spark: SparkSession, format: str, file: File) -> Footer:
