@@ -12,6 +12,7 @@ from gbdtlr_spark.explain.effects import Effects
 from gbdtlr_spark.explain.rule_text import LeafPaths, RuleWriter
 from gbdtlr_spark.linear.loss import class_probabilities
 from gbdtlr_spark.model.labels import label_key
+from gbdtlr_spark.model.predictor import Predictor
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.values.rows import Rows
 
@@ -38,7 +39,8 @@ class Explanation:
 
 class Explainer:
     def __init__(self, model: Model) -> None:
-        self._model, self._effects, self._paths = model, Effects(model), LeafPaths(model.layout)
+        self._model, self._paths = model, LeafPaths(model.layout)
+        self._effects = Effects(model, Predictor(model))
 
     def explain(self, rows: Rows, prepared: Sequence[pa.Array], label: object = None) -> list[Explanation]:
         class_index = None if label is None else self._class_index(label)

@@ -41,9 +41,9 @@ def parents_of(forest: Forest) -> np.ndarray:
 class Effects:
     """A model's centred weights, and how each is attributed to input columns."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, predictor: Predictor) -> None:
         layout = model.layout
-        self.predictor = predictor = Predictor(model)
+        self.predictor = predictor
         self.single = predictor.live_hashed[predictor.encoder.single]  # which feature each of `active.places` is
         self.listed = predictor.live_hashed[predictor.encoder.listed]  # and each of `active.items`
         encoder, weights = layout.encoder, model.weights

@@ -13,6 +13,7 @@ from gbdtlr_spark.explain.curves import curve_of, is_telling
 from gbdtlr_spark.explain.effects import Effects, affordable_rows, spread_out
 from gbdtlr_spark.explain.rule_text import MIN_ROWS, LeafPaths, Rule, RuleWriter
 from gbdtlr_spark.features.hashing import mixed
+from gbdtlr_spark.model.predictor import Predictor
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.values.rows import Rows
 
@@ -65,7 +66,7 @@ class _Importance:
     ) -> None:
         self.model, self.converted, self.rows = model, converted, rows
         self.labels, self.weights = labels, weights / weights.sum()
-        self.effects = Effects(model)
+        self.effects = Effects(model, Predictor(model))
         self.active = active = self.effects.predictor.active_features(rows)
         self.indices = self.effects.dense_indices(active)
         encoder = model.layout.encoder

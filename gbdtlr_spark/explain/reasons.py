@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from gbdtlr_spark.compiled import compiled
 from gbdtlr_spark.explain.effects import Effects
+from gbdtlr_spark.model.predictor import Predictor
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.values.converter import convert
 from gbdtlr_spark.values.rows import Rows
@@ -17,8 +18,8 @@ _ROUNDING = 1e-9  # an effect below this raises nothing
 class Reasons:
     """The effects are those of `Explanation.by_column`: toward the positive class, or with more, the likeliest."""
 
-    def __init__(self, model: Model, count: int, adverse: bool = False) -> None:
-        self._effects, self._converter, self._adverse = Effects(model), model.converter, adverse
+    def __init__(self, model: Model, predictor: Predictor, count: int, adverse: bool = False) -> None:
+        self._effects, self._converter, self._adverse = Effects(model, predictor), model.converter, adverse
         needed = set(model.converter.needed)
         self._places = np.flatnonzero([column in needed for column in model.columns])
         self._count = min(count, len(needed))
@@ -49,7 +50,7 @@ class Reasons:
         outputs = margins.argmax(axis=1)
         for output in np.flatnonzero(np.bincount(outputs)).tolist():
             own = np.flatnonzero(outputs == output)
-            features = active if len(own) == len(rows) else predictor.active_features(rows[own])
+            features = active if len(own) == len(rows) else active[own]
             by_column = self._effects.by_column(features, output)[self._places]
             columns[own] = strongest = _largest(by_column if self._adverse else np.abs(by_column), self._count)
             effects[own] = np.take_along_axis(by_column.T, strongest, axis=1)

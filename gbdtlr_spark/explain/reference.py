@@ -44,7 +44,8 @@ def distributions_of(
     values, levels, is_id = _categories(model, converted, rows)
     chosen = spread_out(len(rows), _MOST_ROWS)
     rows, weights = blanked(rows[chosen], model.layout.encoder), weights[chosen] / weights[chosen].sum()
-    margins = Predictor(model).margins(rows)
+    predictor = Predictor(model)
+    margins = predictor.margins(rows)
     lines = [*_timeless(model, rows.numbers), margins[:, 0]]
     grouping = Distributions(
         rows=float(1 / (weights @ weights)),
@@ -64,7 +65,7 @@ def distributions_of(
     known_psi[-1] += _held_out_psi(grouping, shares[-1], held_margins, held_weights)
     correlation = _correlation(groups, _NEARBY * len(rows) / table_rows)
     some = spread_out(len(rows), affordable_rows(model))
-    effects, spread = _group_effects(model, rows[some], groups[:, some], weights[some])
+    effects, spread = _group_effects(model, predictor, rows[some], groups[:, some], weights[some])
     time_line = _time_line(model, time_column)
     daily = np.zeros(0) if time_line is None else _daily_correlation(groups, rows.numbers[time_line])
     return replace(
@@ -175,12 +176,14 @@ def _held_out_psi(
     return float(psi(sums / (sums.sum() or 1.0), expected, len(margins), grouping.rows))
 
 
-def _group_effects(model: Model, rows: Rows, groups: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _group_effects(
+    model: Model, predictor: Predictor, rows: Rows, groups: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The `effects` and `spread` of `Distributions`. The score's effect is the sum of all columns'."""
-    encoder, effects = model.layout.encoder, Effects(model)
+    encoder, effects = model.layout.encoder, Effects(model, predictor)
     places = {column: place for place, column in enumerate(model.columns)}
     columns = [places[source.column] for source in encoder.numbers + encoder.categories]
-    active = effects.predictor.active_features(rows)
+    active = predictor.active_features(rows)
     weights = weights / (weights.sum() or 1.0)
     masses = np.maximum(group_sums(groups, weights), 1e-300)
     means, spread = np.zeros((len(groups), GROUPS, model.outputs), np.float32), np.zeros(len(groups))

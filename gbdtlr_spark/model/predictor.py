@@ -23,6 +23,12 @@ class ActiveFeatures:
     places: np.ndarray  # (`Encoder.single`, rows): indices in `Predictor.hashed`
     items: list[tuple[Items, np.ndarray]]  # for each of `Encoder.listed`: its list, and such an index for each item
 
+    def __getitem__(self, rows: np.ndarray) -> "ActiveFeatures":
+        arrays = (self.bins, self.tree_inputs, self.leaves, self.places)
+        bins, tree_inputs, leaves, places = (each.take(rows, axis=1) for each in arrays)
+        items = [(own[rows], indices[own.places_of(rows)]) for own, indices in self.items]
+        return ActiveFeatures(bins, tree_inputs, leaves, places, items)
+
 
 class Predictor:
     """A model with its weights folded into the leaves, and without the trees and crosses that L1 emptied."""

@@ -88,8 +88,9 @@ class ScoredTable:
         self.schema = T.StructType([*(table.schema[place] for place in places), *added])
         self._table, self._model = table, model
         classes = pa.array(model.labels.texts).cast(to_arrow_type(label.dataType))
-        reasons = Reasons(model, outputs.reasons, outputs.adverse) if outputs.reasons else None
-        self._scorer = _Scorer(BatchScorer(model), classes, reasons, outputs, places, self.schema.names)
+        scorer = BatchScorer(model)
+        reasons = Reasons(model, scorer.predictor, outputs.reasons, outputs.adverse) if outputs.reasons else None
+        self._scorer = _Scorer(scorer, classes, reasons, outputs, places, self.schema.names)
 
     @property
     def frame(self) -> DataFrame:

@@ -30,10 +30,15 @@ class Items:
         """(items, outputs) in, (rows, outputs) out: each row's sum of value × weight."""
         return np.column_stack([np.bincount(self.rows, self.values * each, len(self.bounds) - 1) for each in weights.T])
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Items":
+    def places_of(self, rows: slice | np.ndarray) -> np.ndarray:
+        """Where the items of those rows are."""
         starts, lengths = self.bounds[:-1][rows], np.diff(self.bounds)[rows]
-        bounds = np.append(0, np.cumsum(lengths))
-        places = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
+        firsts = np.cumsum(lengths) - lengths
+        return np.arange(lengths.sum()) + np.repeat(starts - firsts, lengths)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Items":
+        bounds = np.append(0, np.cumsum(np.diff(self.bounds)[rows]))
+        places = self.places_of(rows)
         return Items(bounds, self.keys[places], self.values[places])
 
 

@@ -3,6 +3,7 @@ import pytest
 
 from gbdtlr_spark import Scorer, UserError
 from gbdtlr_spark.explain.reasons import Reasons
+from gbdtlr_spark.model.predictor import Predictor
 from gbdtlr_spark.scoring.scored_table import Outputs
 from tests.ads import ad_day, ad_fit
 from tests.model.random_models import full_model, full_table
@@ -11,7 +12,7 @@ from tests.model.random_models import full_model, full_table
 def reasons_of(model, table, count, adverse):
     [batch] = table.combine_chunks().to_batches()
     rows = model.converter.rows(model.converter.converted(batch))
-    margins, reasons = Reasons(model, count, adverse)(batch, rows)
+    margins, reasons = Reasons(model, Predictor(model), count, adverse)(batch, rows)
     assert (margins == Scorer(model).margins(table)).all()
     return reasons.to_pylist()
 
