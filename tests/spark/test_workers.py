@@ -1,12 +1,12 @@
 import gc
 import weakref
-
-import gbdtlr_spark.spark  # noqa: F401
+from importlib import import_module
 
 
 def test_a_worker_walks_no_imported_object_and_still_frees_cycles(spark):
     def task(_):
-        import numba
+        numba = import_module("numba")
+        import_module("gbdtlr_spark.spark.frames")
 
         class Cycle:
             def __init__(self):
@@ -21,4 +21,5 @@ def test_a_worker_walks_no_imported_object_and_still_frees_cycles(spark):
 
 
 def test_the_driver_freezes_nothing():
+    import_module("gbdtlr_spark.spark.frames")
     assert not any(type(each).__module__.startswith("gbdtlr_spark") for each in gc.callbacks)
