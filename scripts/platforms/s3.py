@@ -17,11 +17,13 @@ from scripts.platforms.processes import free_port, is_listening, server, wait_fo
 BUCKET = "bucket"
 _KEY = "testing"
 # Both werkzeug and the standard library's server under it answer "100 Continue", and Java's client takes only one.
+# moto's own command would search all of its services on every request.
 _SERVE = """
+import sys
 from http.server import BaseHTTPRequestHandler
-from moto.server import main
+from moto.server import MotoRequestHandler, create_backend_app, run_simple
 BaseHTTPRequestHandler.handle_expect_100 = lambda self: True
-main()
+run_simple("127.0.0.1", int(sys.argv[1]), create_backend_app("s3"), threaded=True, request_handler=MotoRequestHandler)
 """
 
 
@@ -57,9 +59,9 @@ def s3_server(folder: Path) -> Iterator[S3]:
     with (
         mock.patch.dict(os.environ, aws),
         server(
-            [install().with_name("python"), "-c", _SERVE, "-H", "127.0.0.1", "-p", port],
+            [install().with_name("python"), "-c", _SERVE, port],
             log := folder / "s3.log",
-            os.environ,
+            os.environ | {"MOTO_DISABLE_GLOBAL_CORS": "true"},
         ) as process,
     ):
         wait_for(lambda: is_listening(port), log, process)
