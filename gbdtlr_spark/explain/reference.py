@@ -50,6 +50,7 @@ def distributions_of(
     grouping = Distributions(
         rows=float(1 / (weights @ weights)),
         edges=np.array([_deciles(line, weights) for line in lines]),
+        ranges=np.array([_range(line) for line in rows.numbers]).reshape(-1, 2),
         levels=levels,
         is_id=is_id,
         values=values,
@@ -132,6 +133,11 @@ def _deciles(numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
     edges = np.full(DECILES - 1, np.inf)
     edges[: len(lasts)] = values[lasts] / 2 + values[lasts + 1] / 2
     return edges
+
+
+def _range(numbers: np.ndarray) -> tuple[float, float]:
+    finite = numbers[np.isfinite(numbers)]
+    return (finite.min(), finite.max()) if len(finite) else (-np.inf, np.inf)
 
 
 def _coincidence(values: np.ndarray) -> float:

@@ -33,7 +33,7 @@ class Findings:
     def of(cls, gated: Model, predictor: Predictor, examples: Labelled, margins: np.ndarray) -> "Findings":
         """`margins` are the stream's model's."""
         return cls(
-            GroupCounts.of(gated, examples.rows) if gated.distributions else GroupCounts(np.zeros(0), len(examples)),
+            GroupCounts.of(gated.distributions, examples.rows),
             np.bincount(examples.labels, examples.weights, len(gated.labels)) / gated.learning.row_weight,
             examples.weights @ class_probabilities(margins) / gated.learning.row_weight,
             MetricsAccumulator.of(predictor.margins(examples.rows), examples.labels, examples.weights, COARSE),

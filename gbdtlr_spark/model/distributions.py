@@ -27,6 +27,7 @@ class Distributions:
 
     rows: float = 0.0  # how many rows of equal weight the shares are worth
     edges: np.ndarray = field(default_factory=_empty)  # (numbers + 1, DECILES - 1), padded with inf; last the score's
+    ranges: np.ndarray = field(default_factory=lambda: np.array([[-np.inf, np.inf]]))  # (numbers, 2): lowest, highest
     levels: np.ndarray = field(default_factory=_empty)  # (categories, MOST_LEVELS) keys, padded with MISSING_KEY
     is_id: np.ndarray = field(default_factory=_empty)  # (categories,)
     values: dict[str, list[str]] = field(default_factory=dict)  # each category's common ones, in the order of `levels`
@@ -51,6 +52,14 @@ class Distributions:
         categories = [self._category_groups(category, keys) for category, keys in enumerate(rows.keys)]
         scores = np.full(len(rows), MISSING, np.uint8) if margins is None else self.score_groups(margins)
         return np.vstack([numbers, *categories, scores])
+
+    def far_out(self, rows: Rows) -> np.ndarray:
+        """(numbers, rows): whether a value lies outside training's range, by more than that range's width."""
+        if not self:
+            return np.zeros((0, len(rows)), bool)
+        lowest, highest = self.ranges.T[:, :, None]
+        width = highest - lowest
+        return (rows.numbers < lowest - width) | (rows.numbers > highest + width)
 
     def times(self, rows: Rows) -> np.ndarray:
         """Of the events, in seconds. They are NaN if the model does not read them."""

@@ -4,22 +4,22 @@
 
 Two samples of one population, of n and m rows, have a PSI of about χ² · (1/n + 1/m). Rows that are alike count as
 fewer: a run of equal values counts once, and a lasting correlation, as of an hour or the weather, adds to 1/n. Over
-whole days, only the correlation that lasts a day does.
+whole days, only the correlation that lasts a day does. So it is for values far out of range, which no cycle explains.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtri
 
 from gbdtlr_spark.errors import listing
-from gbdtlr_spark.model.distributions import DAY, DECILES, MISSING, OTHER, group_sums
+from gbdtlr_spark.model.distributions import DAY, DECILES, MISSING, OTHER, Distributions, group_sums
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.progress import log
 from gbdtlr_spark.values.rows import Rows
 
 SCORE = "score"
-MAJOR_SHIFT = 0.25  # the PSI that credit scoring has long taken for one
+_MAJOR_SHIFT = 0.25  # the PSI that credit scoring has long taken for one
 NO_DISTRIBUTIONS = "This model has no record of its training distributions, as an older release trained it."
 
 _LEAST_SHARE = 1e-4
@@ -39,32 +39,54 @@ class GroupCounts:
     """What the PSI needs of some rows. Those of several batches add up with `+`."""
 
     counts: np.ndarray  # (lines, GROUPS): the rows in each group
+    far_out: np.ndarray  # (lines,): the rows whose number is far out of training's range
     rows: int
     first: float = np.inf  # the earliest event's time
     last: float = -np.inf
 
     @classmethod
-    def of(cls, model: Model, rows: Rows, margins: np.ndarray | None = None) -> "GroupCounts":
+    def of(cls, distributions: Distributions, rows: Rows, margins: np.ndarray | None = None) -> "GroupCounts":
         """Without margins, the score is not judged."""
-        return cls.of_groups(model.distributions.groups(rows, margins), model.distributions.times(rows))
-
-    @classmethod
-    def of_groups(cls, groups: np.ndarray, times: np.ndarray) -> "GroupCounts":
-        first, last = np.fmin.reduce(times, initial=np.inf), np.fmax.reduce(times, initial=-np.inf)
-        return cls(group_sums(groups), groups.shape[1], float(first), float(last))
-
-    @classmethod
-    def of_whole_day(cls, groups: np.ndarray) -> "GroupCounts":
-        return cls.of_groups(groups, np.array([-np.inf, np.inf]))
+        return GroupedRows.of(distributions, rows, margins).counts()
 
     def __add__(self, other: "GroupCounts") -> "GroupCounts":
         first, last = min(self.first, other.first), max(self.last, other.last)
-        return GroupCounts(self.counts + other.counts, self.rows + other.rows, first, last)
+        counts, far_out = self.counts + other.counts, self.far_out + other.far_out
+        return GroupCounts(counts, far_out, self.rows + other.rows, first, last)
+
+    def __mul__(self, factor: int) -> "GroupCounts":
+        return replace(self, counts=self.counts * factor, far_out=self.far_out * factor, rows=self.rows * factor)
+
+    def as_whole_day(self) -> "GroupCounts":
+        """For rows that are known to cover a day, whatever their times show."""
+        return replace(self, first=-np.inf, last=np.inf)
 
     @property
     def has_whole_day(self) -> bool:
         """Two dates a day apart may be the minutes around midnight."""
         return self.last - self.first > DAY
+
+
+@dataclass(frozen=True)
+class GroupedRows:
+    """What `GroupCounts` counts, row by row, so that a batch is grouped once for all of its periods."""
+
+    groups: np.ndarray  # (lines, rows)
+    far_out: np.ndarray  # (numbers, rows)
+    times: np.ndarray
+
+    @classmethod
+    def of(cls, distributions: Distributions, rows: Rows, margins: np.ndarray | None = None) -> "GroupedRows":
+        return cls(distributions.groups(rows, margins), distributions.far_out(rows), distributions.times(rows))
+
+    def __getitem__(self, rows: np.ndarray) -> "GroupedRows":
+        return GroupedRows(self.groups.take(rows, axis=1), self.far_out.take(rows, axis=1), self.times[rows])
+
+    def counts(self) -> GroupCounts:
+        far_out = np.zeros(len(self.groups))
+        far_out[: len(self.far_out)] = np.count_nonzero(self.far_out, axis=1)
+        first, last = np.fmin.reduce(self.times, initial=np.inf), np.fmax.reduce(self.times, initial=-np.inf)
+        return GroupCounts(group_sums(self.groups), far_out, len(self.times), float(first), float(last))
 
 
 @dataclass(frozen=True)
@@ -102,8 +124,7 @@ def stability_of(model: Model, counts: GroupCounts) -> list[Stability]:
         return []
     rows = counts.rows
     shares, expected = counts.counts / rows, reference.shares
-    is_daily = counts.has_whole_day and len(reference.daily_correlation)
-    variance = reference.run_length / rows + (reference.daily_correlation if is_daily else reference.correlation)
+    variance = reference.run_length / rows + _correlation(reference, counts)
     indices, limits = psi(shares, expected, rows, reference.rows), _limits(model, variance)
     stuck = _stuck(shares, expected, variance)
     drifted = stuck | (indices > limits)
@@ -139,12 +160,19 @@ def report_stability(model: Model, counts: GroupCounts) -> None:
         log.warning("%d more have drifted.", len(drifted) - _MOST_WARNINGS)
 
 
+def _correlation(reference: Distributions, counts: GroupCounts) -> np.ndarray:
+    if not len(reference.daily_correlation):
+        return reference.correlation
+    is_no_cycle = counts.has_whole_day | (2 * counts.far_out > counts.rows)
+    return np.where(is_no_cycle, reference.daily_correlation, reference.correlation)
+
+
 def _limits(model: Model, variance: np.ndarray) -> np.ndarray:
     """`variance` is 1 / independent rows, of those that are judged."""
     reference = model.distributions
     freedom = np.maximum(np.count_nonzero(reference.shares, axis=1) - 1, 1)
     chi_square = chdtri(freedom, _BY_CHANCE)
-    limits = MAJOR_SHIFT + chi_square * (variance + reference.run_length / reference.rows)
+    limits = _MAJOR_SHIFT + chi_square * (variance + reference.run_length / reference.rows)
     limits += np.minimum(chi_square * 2 * reference.turnover, _MOST_FOR_NEW_IDS)  # as if every id had been replaced
     return limits + 2 * reference.known_psi
 

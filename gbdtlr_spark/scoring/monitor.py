@@ -15,7 +15,7 @@ from gbdtlr_spark.errors import UserError
 from gbdtlr_spark.explain.group_names import group_names
 from gbdtlr_spark.model.distributions import GROUPS, Distributions
 from gbdtlr_spark.model.drift import drift_of, report_drift
-from gbdtlr_spark.model.stability import NO_DISTRIBUTIONS, SCORE, GroupCounts, Stability, stability_of
+from gbdtlr_spark.model.stability import NO_DISTRIBUTIONS, SCORE, GroupCounts, GroupedRows, Stability, stability_of
 from gbdtlr_spark.model.value import Model
 from gbdtlr_spark.readers.table import Batches, Table
 from gbdtlr_spark.readers.window import EPOCH
@@ -64,11 +64,7 @@ def monitor_table(table: Table, model: Model, config: "Config", by: str | None =
     report_drift(drift_of(model, sums.values))
     total = reduce(add, sums.periods.values())
     overall = _judged(model, total, None)
-    periods = {
-        name: _judged(model, sums.periods[name], segmenter.column)
-        for name in sorted(sums.periods, key=_in_order)
-        if segmenter
-    }
+    periods = _judged_periods(model, sums.periods, segmenter) if segmenter else {}
     states = _states([overall, *periods.values()])
     worst = _worst_periods(periods)
 
@@ -98,7 +94,7 @@ def counts_by_day(table: Table, model: Model, column: str) -> dict[date, GroupCo
     with user_errors():
         batches = table.batches([*model.converter.names_in(table.columns), column])
         counts = batches.map(partial(_by_day, model.converter, model.distributions, column)).reduce(_added) or {}
-    return {EPOCH + timedelta(day): counts[day] for day in sorted(counts)}
+    return {EPOCH + timedelta(day): counts[day].as_whole_day() for day in sorted(counts)}
 
 
 def _by_day(
@@ -106,20 +102,17 @@ def _by_day(
 ) -> Iterator[dict[int, GroupCounts]]:
     for batch in batches:
         days = read_days(batch[column], column, converter.notation)
-        groups = distributions.groups(converter.rows(converter.converted(batch)))
-        yield {int(day): GroupCounts.of_whole_day(groups[:, days == day]) for day in np.unique(days[~np.isnan(days)])}
+        grouped = GroupedRows.of(distributions, converter.rows(converter.converted(batch)))
+        yield {int(day): grouped[np.flatnonzero(days == day)].counts() for day in np.unique(days[~np.isnan(days)])}
 
 
 def _summed(scorer: BatchScorer, segmenter: Segmenter | None, batches: Batches) -> Iterator[_Sums]:
     for batch in batches:
         rows, values = scorer.read(batch)
         margins = scorer.predictor.margins(rows)
-        groups, probabilities = scorer.distributions.groups(rows, margins), expit(margins[:, 0])
-        times = scorer.distributions.times(rows)
+        grouped, probabilities = GroupedRows.of(scorer.distributions, rows, margins), expit(margins[:, 0])
         periods = {
-            name: _Period(
-                GroupCounts.of_groups(groups.take(some, axis=1), times[some]), float(probabilities[some].sum())
-            )
+            name: _Period(grouped[some].counts(), float(probabilities[some].sum()))
             for name, some in (segmenter(batch) if segmenter else [(None, np.arange(len(batch)))])
         }
         yield _Sums(values, periods)
@@ -140,6 +133,17 @@ def _in_order(name: str | None) -> tuple[bool, float, str]:
     """Numbers and ranges go by their first number, other names by their text, and a missing value last."""
     first = re.fullmatch(r"(?:\[|>= )?(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)(?:, .*)?", name or "")
     return name is None, float(first[1]) if first else -np.inf, name or ""
+
+
+def _judged_periods(
+    model: Model, periods: dict[str | None, _Period], segmenter: Segmenter
+) -> dict[str | None, list[Stability]]:
+    """In order. A day between two others is whole, while the first and the last may be only a few hours."""
+    names = sorted(periods, key=_in_order)
+    inner = list(filter(None, names))[1:-1] if segmenter.unit == "day" else []
+    whole = {name: replace(periods[name], groups=periods[name].groups.as_whole_day()) for name in inner}
+    periods = periods | whole
+    return {name: _judged(model, periods[name], segmenter.column) for name in names}
 
 
 def _judged(model: Model, period: _Period, by: str | None) -> list[Stability]:
@@ -168,6 +172,7 @@ def _summary(model: Model, judged: list[Stability], period: _Period) -> dict[str
         "rows": period.groups.rows,
         "mean_probability": period.probability / period.groups.rows if model.outputs == 1 else None,
         "psi": {each.name: each.psi for each in judged},
+        "limit": {each.name: each.limit for each in judged},
         "drifted": [each.name for each in judged if each.drifted],
         "broken": [each.name for each in judged if each.broken],
     }

@@ -3,7 +3,7 @@
 import pickle
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from numbers import Integral
 from operator import add
@@ -128,8 +128,7 @@ class _Counts:
         return _Counts(self.values + other.values, self.groups + other.groups)
 
     def times(self, factor: int) -> "_Counts":
-        groups = replace(self.groups, counts=self.groups.counts * factor, rows=self.groups.rows * factor)
-        return _Counts(self.values * factor, groups)
+        return _Counts(self.values * factor, self.groups * factor)
 
 
 @dataclass(frozen=True)
@@ -153,8 +152,7 @@ class _Scorer:
             *reasons,
             *([pa.repeat(pa.scalar(self.outputs.version, pa.string()), len(p))] if self.outputs.version_column else []),
         ]
-        reference = self.scorer.distributions
-        groups = GroupCounts.of_groups(reference.groups(rows, margins), reference.times(rows))
+        groups = GroupCounts.of(self.scorer.distributions, rows, margins)
         return pa.record_batch(arrays, self.names), _Counts(values, groups)
 
 

@@ -21,7 +21,7 @@ def model():
 
 def counts_of(model, frame):
     rows = model.converter.rows(model.converter.converted(pa.table(frame)))
-    return GroupCounts.of(model, rows, Predictor(model).margins(rows))
+    return GroupCounts.of(model.distributions, rows, Predictor(model).margins(rows))
 
 
 def judged(model, frame):
@@ -93,6 +93,14 @@ def test_a_daily_cycle_hides_no_fault_in_whole_days(model, change):
     days = ad_days(range(TRAINING_DAYS, TRAINING_DAYS + 2))
     assert drifted(model, days) == set()
     assert judged(model, days.assign(hour_of_day=change))["hour_of_day"].broken
+
+
+@pytest.mark.parametrize("hours", [range(9, 10), range(24)], ids=["an hour", "a day"])
+def test_a_daily_cycle_hides_no_value_far_out_of_range(model, hours):
+    day = ad_day(TRAINING_DAYS, 24_000)
+    rows = day[day.hour_of_day.isin(hours)]
+    assert judged(model, rows.assign(hour_of_day=rows.hour_of_day * 100))["hour_of_day"].broken
+    assert drifted(model, rows.assign(hour_of_day=rows.hour_of_day * 1.1)) == set()
 
 
 def test_an_amount_that_is_mostly_zero_shows_its_new_unit():

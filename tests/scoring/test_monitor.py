@@ -43,6 +43,14 @@ def test_a_bad_day_is_found_among_good_ones(rows):
     assert "“bid”, “score” have drifted" in page and "&lt;rows&gt;" in page and page.count("<svg") >= 6
 
 
+def test_only_a_whole_day_shows_a_stuck_hour():
+    rows = ad_days(range(14, 18), 5000)
+    rows = rows[(rows.day_number < 17) | (rows.hour_of_day == 0)]
+    result = monitor(rows.assign(hour_of_day=rows.hour_of_day.where(rows.day_number != 15, 3)), "day")
+    assert [each["broken"] for each in result["periods"]] == [[], ["hour_of_day"], [], []]
+    assert result["periods"][1]["limit"]["hour_of_day"] < 1 < result["periods"][3]["limit"]["hour_of_day"]
+
+
 def test_periods_may_be_a_columns_values_in_their_order(rows):
     assert [each["period"] for each in monitor(rows, "hour_of_day")["periods"]] == list(map(str, range(24)))
     by_site = monitor(rows[rows.day_number < 23], "site")
