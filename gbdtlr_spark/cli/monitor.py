@@ -43,8 +43,9 @@ def _text(result: Mapping[str, Any]) -> str:
     drifted = f"Drifted: {listing(result['drifted'], 20)}." if result["drifted"] else "Nothing has drifted."
     lines = [["", "PSI", "limit", "moved the log-odds by", ""]]
     for each in [result["score"], *result["columns"][:_MOST_LINES]]:
-        figures = (f"{each[key]:.3f}" for key in ("psi", "limit", "moved_score"))
-        lines.append([shown(each["name"]), *figures, each["state"]])
+        figures = (f"{(each['worst'] or each)[key]:.3f}" for key in ("psi", "limit", "moved_score"))
+        state = f"{each['state']}, worst in {shown(each['worst']['period'])}" if each["worst"] else each["state"]
+        lines.append([shown(each["name"]), *figures, state])
     sections = [f"{result['rows']:,} rows. {drifted}", text_table(lines, "lrrrl")]
     if flagged := [each for each in result["periods"] if each["drifted"]]:
         lines = [["period", "rows", "drifted"]]
@@ -54,6 +55,8 @@ def _text(result: Mapping[str, Any]) -> str:
         sections.append(
             f"{len(flagged):,} of {len(result['periods']):,} periods have drift\n{text_table(lines, 'lrl')}"
         )
+    elif result["periods"]:
+        sections.append(f"None of the {len(result['periods']):,} periods has drift.")
     if len(flagged) > _MOST_LINES or len(result["columns"]) > _MOST_LINES:
         sections.append("--json prints every column and period.")
     return "\n\n".join(sections)

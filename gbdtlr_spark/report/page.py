@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from gbdtlr_spark.errors import LONGEST_LINE, LONGEST_VALUE, shortened
-from gbdtlr_spark.model.stability import MAJOR_SHIFT
 from gbdtlr_spark.report.plots import (
     Axis,
     backtest_plot,
@@ -74,7 +74,8 @@ def render_monitor(result: Mapping[str, Any]) -> str:
     if periods:
         for each in shown:
             indices = [period["psi"].get(each["name"]) for period in periods]
-            plots.append(over_periods(f"PSI of {each['name']}", names, indices, MAJOR_SHIFT))
+            limits = [period["limit"].get(each["name"], each["limit"]) for period in periods]
+            plots.append(over_periods(f"PSI of {each['name']}", names, indices, median(limits)))
         if result["mean_probability"] is not None:
             plots.append(over_periods("Mean probability", names, [each["mean_probability"] for each in periods]))
         plots.append(over_periods("Rows", names, [each["rows"] for each in periods]))
