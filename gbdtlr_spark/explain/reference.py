@@ -21,7 +21,7 @@ from gbdtlr_spark.values.rows import Rows
 _MOST_ROWS = 50_000
 _MOST_VALUES, _MOST_SCORECARD_VALUES = 256, 10_000  # of one category
 _FEW_IDS = 8
-_NEW_VALUES = 0.01  # of the last tenth of the rows: a category with more is an id
+_NEW_VALUES = 0.01  # of the later rows: a category with more is an id, and a number with more has a trend
 _NEXT = 0.5  # a distance that always rounds up to the next row
 _NEARBY = 50  # rows of the table: further apart than those of one request, and nearer than those of one hour
 
@@ -35,11 +35,12 @@ def distributions_of(
     held_margins: np.ndarray | None = None,
     held_weights: np.ndarray | None = None,
     time_column: str | None = None,
+    seconds: np.ndarray | None = None,
 ) -> Distributions:
     """`rows` are a sample of `table_rows` rows, in order of time or position, and `converted` holds their columns.
 
     `model` is the one that will serve. With `weights`, the sample stands for the table. `held_margins` are those of
-    held-out rows, by a model that was fitted without them.
+    held-out rows, by a model that was fitted without them. `seconds` are the rows' times or days, if known.
     """
     values, levels, is_id = _categories(model, converted, rows)
     chosen = spread_out(len(rows), _MOST_ROWS)
@@ -67,12 +68,11 @@ def distributions_of(
     correlation = _correlation(groups, _NEARBY * len(rows) / table_rows)
     some = spread_out(len(rows), affordable_rows(model))
     effects, spread = _group_effects(model, predictor, rows[some], groups[:, some], weights[some])
-    time_line = _time_line(model, time_column)
-    daily = np.zeros(0) if time_line is None else _daily_correlation(groups, rows.numbers[time_line])
+    daily = np.zeros(0) if seconds is None else _daily_correlation(groups, seconds[chosen])
     return replace(
         grouping,
         daily_correlation=np.minimum(daily, correlation[: len(daily)]),
-        time_line=time_line,
+        time_line=_time_line(model, time_column),
         shares=shares,
         correlation=correlation,
         run_length=np.clip((1 - correlation) / np.maximum(1 - _correlation(groups, _NEXT), 1e-9), 1, _NEARBY),
@@ -136,8 +136,12 @@ def _deciles(numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _range(numbers: np.ndarray) -> tuple[float, float]:
+    """A number that kept leaving its range, as a counter does, has no bounds."""
     finite = numbers[np.isfinite(numbers)]
-    return (finite.min(), finite.max()) if len(finite) else (-np.inf, np.inf)
+    early, late = np.array_split(finite, 2)
+    if not len(late) or np.mean((late < early.min()) | (late > early.max())) > _NEW_VALUES:
+        return -np.inf, np.inf
+    return finite.min(), finite.max()
 
 
 def _coincidence(values: np.ndarray) -> float:

@@ -4,7 +4,7 @@
 
 Two samples of one population, of n and m rows, have a PSI of about χ² · (1/n + 1/m). Rows that are alike count as
 fewer: a run of equal values counts once, and a lasting correlation, as of an hour or the weather, adds to 1/n. Over
-whole days, only the correlation that lasts a day does. So it is for values far out of range, which no cycle explains.
+whole days, only the correlation that lasts a day does. None does for values far out of their range.
 """
 
 from dataclasses import dataclass, replace
@@ -161,10 +161,9 @@ def report_stability(model: Model, counts: GroupCounts) -> None:
 
 
 def _correlation(reference: Distributions, counts: GroupCounts) -> np.ndarray:
-    if not len(reference.daily_correlation):
-        return reference.correlation
-    is_no_cycle = counts.has_whole_day | (2 * counts.far_out > counts.rows)
-    return np.where(is_no_cycle, reference.daily_correlation, reference.correlation)
+    is_daily = counts.has_whole_day and len(reference.daily_correlation)
+    correlation = reference.daily_correlation if is_daily else reference.correlation
+    return np.where(2 * counts.far_out > counts.rows, 0.0, correlation)
 
 
 def _limits(model: Model, variance: np.ndarray) -> np.ndarray:

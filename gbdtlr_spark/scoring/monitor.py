@@ -164,7 +164,8 @@ def _states(judgements: list[list[Stability]]) -> dict[str, str]:
 def _worst_periods(periods: dict[str | None, list[Stability]]) -> dict[str, tuple[str | None, Stability]]:
     """For each name that has drifted in some period."""
     drifted = [(period, each) for period, judged in periods.items() for each in judged if each.drifted]
-    return {each.name: (period, each) for period, each in sorted(drifted, key=lambda pair: pair[1].psi)}
+    worst_last = sorted(drifted, key=lambda pair: (pair[1].broken, pair[1].psi))
+    return {each.name: (period, each) for period, each in worst_last}
 
 
 def _summary(model: Model, judged: list[Stability], period: _Period) -> dict[str, Any]:

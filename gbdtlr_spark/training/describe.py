@@ -211,7 +211,9 @@ def _with_distributions(model: Model, training: Training, held_margins: np.ndarr
     held = (held_margins, sample.held.observations.true_weights) if len(sample.held) else (None, None)
     weights = in_order.observations.true_weights
     time_column = time.column if time else None
-    found = distributions_of(model, converted, in_order.rows, weights, table_rows, held[0], held[1], time_column)
+    seconds = in_order.observations.times if time and time.reader.in_seconds else None
+    rows = in_order.rows
+    found = distributions_of(model, converted, rows, weights, table_rows, held[0], held[1], time_column, seconds)
     return replace(model, distributions=found)
 
 

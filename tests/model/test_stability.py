@@ -103,6 +103,24 @@ def test_a_daily_cycle_hides_no_value_far_out_of_range(model, hours):
     assert drifted(model, rows.assign(hour_of_day=rows.hour_of_day * 1.1)) == set()
 
 
+def test_a_log_without_a_time_shows_values_far_out_of_range_but_lets_a_counter_run():
+    def log(days):
+        rows = ad_days(days, 6000).drop(columns=["shown_at", "day_number", "day_of_week"])
+        return rows.assign(sequence=6000 * days[0] + np.arange(len(rows)))
+
+    model, hour = fitted_on(log(range(2))).model, log([9]).query("hour_of_day == 9")
+    assert drifted(model, hour) == set()
+    assert judged(model, hour.assign(hour_of_day=900))["hour_of_day"].broken
+
+
+def test_a_log_partitioned_by_day_shows_a_stuck_hour_to_the_daily_guards():
+    model = fitted_on(ad_days(range(7)).drop(columns="shown_at"), window__column="day_number").model
+    day = ad_day(7)
+    assert broken_columns(model, counts_of(model, day).as_whole_day()) == []
+    [reason] = broken_columns(model, counts_of(model, day.assign(hour_of_day=3)).as_whole_day())
+    assert reason.startswith("'hour_of_day' looks broken")
+
+
 def test_an_amount_that_is_mostly_zero_shows_its_new_unit():
     def log(days):
         rows = ad_days(days, 2000)

@@ -4,11 +4,13 @@ import json
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from gbdtlr_spark import Scorer, UserError
 from gbdtlr_spark.export.onnx_inputs import Signature
 from gbdtlr_spark.features.statistics import OF_LABEL
+from gbdtlr_spark.model.stability import GroupCounts, stability_of
 from gbdtlr_spark.serving.reader import RowReader
 from gbdtlr_spark.storage.format import model_from_files, model_to_files, pack_arrays, unpack_arrays
 from tests.conftest import ROOT
@@ -77,3 +79,20 @@ def test_a_model_of_format_3_with_deviations_and_monotone_trees_gives_its_record
     assert {number == OF_LABEL for number in encoder.statistics.numbers} == {True, False}
     assert model.ordering.pairs.size and model.learning.time_column == "time"
     assert scorer.predict_proba(rows)[:, 1].tolist() == pytest.approx([row["probability"] for row in rows], abs=1e-12)
+
+
+def test_a_model_of_format_3_keeps_what_monitoring_needs():
+    folder = FIXTURE.with_name("format_3_monitored")
+    rows = [json.loads(line) for line in (folder / "predictions.jsonl").read_text("utf-8").splitlines()]
+    scorer = Scorer.load(folder / "model")
+    model = scorer.model
+    assert scorer.predict_proba(rows)[:, 1].tolist() == pytest.approx([row["probability"] for row in rows], abs=1e-12)
+
+    def broken(**changes):
+        converted = model.converter.converted(pa.Table.from_pylist([row | changes for row in rows * 25]))
+        counts = GroupCounts.of(model.distributions, model.converter.rows(converted))
+        return [each.name for each in stability_of(model, counts) if each.broken]
+
+    assert (broken(), broken(hour_of_day=900)) == ([], ["hour_of_day"])
+    assert [0, 23] in model.distributions.ranges.tolist()
+    assert len(model.distributions.daily_correlation) == len(model.distributions.shares)
