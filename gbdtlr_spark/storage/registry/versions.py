@@ -29,6 +29,7 @@ class Version:
     trees_day: date | None  # the last day that the trees learned from
     parent: str | None  # the version that it was refreshed from, or that model's id if it is not listed
     evidence: dict[str, Any]  # what the daily loop measured before it let the version in
+    base: str | None = None  # of a stream's version: the gated one that it built on
 
 
 @dataclass(frozen=True)
@@ -219,6 +220,7 @@ def _describe(history: History, listed: Event) -> Version:
         trees_day=date.fromisoformat(details["trees_day"]) if details.get("trees_day") else None,
         parent=details.get("parent"),
         evidence=details.get("evidence", {}),
+        base=listed.base,
     )
 
 

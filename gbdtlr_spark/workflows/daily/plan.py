@@ -24,6 +24,8 @@ def plans_for(day: date, current: Version | None, config: Config) -> list[Plan]:
     refresh = Plan("refresh", [each for each in window if each > current.last_day], current.name)
     if current.last_day >= day:
         return []
+    if current.base:  # a stream's version has learned some rows past its last day
+        return [retrain]
     trees_age = (day - (current.trees_day or date.min)).days
     return [retrain, refresh] if trees_age >= config.pipeline.retrain_days else [refresh]
 

@@ -98,6 +98,11 @@ def test_plans_learn_only_from_days_before_the_gate(last_day, trees_day, expecte
     assert plans == [(method, [day(number) for number in numbers]) for method, numbers in expected.items()]
 
 
+def test_a_streams_version_that_was_promoted_by_hand_is_not_refreshed_on_rows_that_it_has_learned():
+    current = Version("name", "current", "", day(18), day(17), "base", {}, base="base")
+    assert [plan.method for plan in plans_for(day(20), current, Config())] == ["retrain"]
+
+
 def test_the_example_config_shows_the_real_defaults(tmp_path):
     example = ROOT / "conf" / "daily.toml"
     lines = [line.removeprefix("# ") if " = " in line else line for line in example.read_text().splitlines()]
